@@ -1,4 +1,6 @@
-//! Runs the collectors side by side, each on a thread that can be left behind if it hangs.
+//! Runs the collectors in turn, each on a thread that can be left behind if it hangs.
+//!
+//! All at once, they would take every CPU from the scrapes, and glibc would keep all their stacks.
 
 use std::{
     io,
@@ -14,6 +16,8 @@ use super::{
 use crate::model::{Collected, Outcome, StoredFile};
 
 const LOOK_UP_EVERY: Duration = Duration::from_millis(100);
+/// After this much waiting for one collector, the next starts beside it.
+const TURN: Duration = LOOK_UP_EVERY;
 /// For collectors to end what they have started, once the report is abandoned.
 const TIDY_WITHIN: Duration = Duration::from_secs(1);
 const HURRY_WITHIN: Duration = Duration::from_millis(700);
@@ -34,6 +38,8 @@ struct Run {
     collector: Collector,
     /// `None` once it has ended, or is no longer waited for.
     thread: Option<JoinHandle<()>>,
+    /// How long the report had waited when it started.
+    started: Duration,
     collected: Collected,
 }
 
@@ -62,16 +68,12 @@ pub(super) fn run(
     // With no room in the channel, each collector holds one file at most.
     let (sender, messages) = mpsc::sync_channel(0);
     let taker = Arc::new(());
-    let start = |(index, &collector): (usize, &Collector)| {
-        Run::start(
-            collector,
-            subject.clone(),
-            Sink::new(index, sender.clone(), Arc::downgrade(&taker), collector.most_bytes),
-        )
+    let start = |index: usize, collector: Collector, waited: Duration| {
+        let sink = Sink::new(index, sender.clone(), Arc::downgrade(&taker), collector.most_bytes);
+        Run::start(collector, subject.clone(), sink, waited)
     };
-    let mut runs: Vec<Run> = collectors.iter().enumerate().map(start).collect();
-    drop(sender);
-    let outcome = gather(&mut runs, messages, subject, store);
+    let mut runs = Vec::new();
+    let outcome = gather(collectors, &start, &mut runs, messages, subject, store);
     drop(taker);
 
     let tidy_by = Instant::now() + TIDY_WITHIN;
@@ -85,56 +87,47 @@ pub(super) fn run(
 }
 
 fn gather(
-    runs: &mut [Run],
+    collectors: &[Collector],
+    start: &dyn Fn(usize, Collector, Duration) -> Run,
+    runs: &mut Vec<Run>,
     messages: mpsc::Receiver<(usize, Message)>,
     subject: &Subject,
     store: &mut dyn FnMut(Piece) -> io::Result<StoredFile>,
 ) -> io::Result<()> {
     // Only this counts against a deadline, so that a slow reader of the archive costs no evidence.
     let mut waited = Duration::ZERO;
-    let mut last_call = Duration::MAX;
-    while runs.iter().any(|run| run.thread.is_some()) {
+    let mut last_call = None;
+    loop {
         if (subject.is_abandoned)() {
             return Err(io::Error::other("it was abandoned"));
+        }
+        if (subject.is_hurried)() {
+            last_call.get_or_insert(waited + HURRY_WITHIN);
+        }
+        while let Some(&next) = collectors.get(runs.len())
+            && (last_call.is_some() || !runs.last().is_some_and(|run| run.has_the_turn(waited)))
+        {
+            runs.push(start(runs.len(), next, waited));
+        }
+        if runs.iter().all(|run| run.thread.is_none()) {
+            return Ok(());
         }
         let before = Instant::now();
         let received = messages.recv_timeout(LOOK_UP_EVERY);
         waited += before.elapsed();
-        match received {
-            Ok((index, message)) => match runs.get_mut(index) {
-                Some(run) if run.thread.is_some() => run.take(message, store)?,
-                _ => {}
-            },
-            Err(mpsc::RecvTimeoutError::Timeout) => {}
-            Err(mpsc::RecvTimeoutError::Disconnected) => {
-                for run in runs.iter_mut().filter(|run| run.thread.is_some()) {
-                    run.thread = None;
-                    run.end(Err(Halt::Failed("it crashed; please report this bug".to_owned())), waited);
-                }
-            }
+        if let Ok((index, message)) = received
+            && let Some(run) = runs.get_mut(index).filter(|run| run.thread.is_some())
+        {
+            run.take(message, store)?;
         }
-        if (subject.is_hurried)() {
-            last_call = last_call.min(waited + HURRY_WITHIN);
-        }
-        for run in runs.iter_mut().filter(|run| run.thread.is_some()) {
-            let why = match run.collector.deadline {
-                limit if waited > limit => {
-                    format!("it did not finish within {}", humantime::format_duration(limit))
-                }
-                _ if waited > last_call => "it had not finished when the agent stopped".to_owned(),
-                _ => continue,
-            };
-            run.leave_behind();
-            run.end(Err(Halt::TimedOut(why)), waited);
-        }
+        runs.iter_mut().for_each(|run| run.end_if_lost(waited, last_call));
     }
-    Ok(())
 }
 
 impl Run {
-    fn start(collector: Collector, subject: Arc<Subject>, mut sink: Sink) -> Self {
+    fn start(collector: Collector, subject: Arc<Subject>, mut sink: Sink, started: Duration) -> Self {
         let collected = entry(collector.name, Outcome::Collected, Duration::ZERO, Vec::new());
-        let mut run = Self { collector, thread: None, collected };
+        let mut run = Self { collector, thread: None, started, collected };
         let mut hanging = HANGING.lock().unwrap_or_else(PoisonError::into_inner);
         hanging.retain(|(_, thread)| !thread.is_finished());
         if hanging.iter().any(|&(name, _)| name == collector.name) {
@@ -152,6 +145,27 @@ impl Run {
         run
     }
 
+    fn has_the_turn(&self, waited: Duration) -> bool {
+        self.thread.is_some() && waited < self.started + TURN
+    }
+
+    fn end_if_lost(&mut self, waited: Duration, last_call: Option<Duration>) {
+        let Some(thread) = &self.thread else { return };
+        let (took, limit) = (waited.saturating_sub(self.started), self.collector.deadline);
+        // It cannot finish before its last message is taken, unless it panics.
+        let halt = if thread.is_finished() {
+            Halt::Failed("it crashed; please report this bug".to_owned())
+        } else if took > limit {
+            Halt::TimedOut(format!("it did not finish within {}", humantime::format_duration(limit)))
+        } else if last_call.is_some_and(|last_call| waited > last_call) {
+            Halt::TimedOut("it had not finished when the agent stopped".to_owned())
+        } else {
+            return;
+        };
+        self.leave_behind();
+        self.end(Err(halt), took);
+    }
+
     fn take(
         &mut self,
         message: Message,
@@ -167,7 +181,8 @@ impl Run {
             }
             Message::Gap(gap) => collected.gaps.extend((collected.gaps.len() < MOST_GAPS).then_some(gap)),
             Message::End(outcome, duration) => {
-                self.thread = None;
+                // It has nothing left to do, and the next collector can then reuse its stack.
+                let _ = self.thread.take().map(JoinHandle::join);
                 self.end(outcome, duration);
             }
         }
@@ -197,3 +212,6 @@ impl Run {
         HANGING.lock().unwrap_or_else(PoisonError::into_inner).extend(thread);
     }
 }
+
+#[cfg(test)]
+mod tests;
