@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{KernelLog, PodName, Stall, Verdict};
+use crate::model::{Check, KernelLog, PodName, Reading, Stall, State, Verdict, XidCount};
 
 fn waiting(total_microseconds: u64) -> ByResource {
     let some = Some(Stall { total_microseconds, ..Stall::default() });
@@ -41,7 +41,9 @@ fn after(seconds: u64) -> (History, Timeline) {
 #[test]
 fn two_hours_leave_fifteen_minutes_and_the_worst_pods() {
     let (history, timeline) = after(7200);
-    assert_eq!((history.frames.len(), history.xids.len()), (451, MOST_MARKS));
+    // The node and the lasting pod in each frame. Each of 90 others in four, since it needs two readings.
+    assert_eq!(history.frames.sizes(), [451, 2 * 451 + 90 * 4, 2 + 90]);
+    assert_eq!(timeline.marks.len(), marks::MOST_MARKS + 1);
     assert_eq!([timeline.times[0], timeline.times[450]].map(Timestamp::as_second), [6300, 7200]);
     assert_eq!(timeline.series[0].values, [Some(0.25); 451]);
     let pods = &timeline.series[1..];

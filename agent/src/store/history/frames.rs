@@ -1,0 +1,96 @@
+//! The figures over time, in two rings.
+//!
+//! A block of memory for each frame would keep its whole page resident for as long as the frame is kept.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use crate::model::{Quantity, Resource, Series, Timeline};
+
+pub(super) const SPAN: Duration = Timeline::SPAN.unsigned_abs();
+pub(super) const WORST_PODS: usize = 5;
+
+pub(super) type Key = (Quantity, Option<Resource>, Option<String>);
+type Id = u32;
+
+#[derive(Clone, Default)]
+pub(super) struct Frames {
+    /// When each was taken, and how many of `points` are its own.
+    frames: VecDeque<(Duration, usize)>,
+    points: VecDeque<(Id, f32)>,
+    /// With when each last had a point.
+    keys: BTreeMap<Key, (Id, Duration)>,
+    last_id: Id,
+}
+
+impl Frames {
+    pub(super) fn latest(&self) -> Option<Duration> {
+        self.frames.back().map(|&(at, _)| at)
+    }
+
+    pub(super) fn push(&mut self, at: Duration, points: impl Iterator<Item = (Key, f32)>) {
+        let is_old = |then: Duration| at.saturating_sub(then) > SPAN;
+        while let Some((_, count)) = self.frames.pop_front_if(|(then, _)| is_old(*then)) {
+            self.points.drain(..count);
+        }
+        self.keys.retain(|_, (_, last_used)| !is_old(*last_used));
+        let earlier = self.points.len();
+        for (key, value) in points {
+            let (id, last_used) = self.keys.entry(key).or_insert_with(|| {
+                self.last_id = self.last_id.wrapping_add(1);
+                (self.last_id, at)
+            });
+            *last_used = at;
+            self.points.push_back((*id, value));
+        }
+        self.frames.push_back((at, self.points.len() - earlier));
+    }
+
+    /// The frames that `time_of` gives a time. Of the pods, only those that have waited longest in all.
+    pub(super) fn export<T>(&self, time_of: impl Fn(Duration) -> Option<T>) -> (Vec<T>, Vec<Series>) {
+        let mut end = 0;
+        let with_points = |&(at, count): &(Duration, usize)| {
+            end += count;
+            Some((time_of(at)?, self.points.range(end - count..end)))
+        };
+        let (times, frames): (Vec<T>, Vec<_>) = self.frames.iter().filter_map(with_points).unzip();
+        let shown = self.shown(frames.iter().cloned().flatten());
+        let mut columns: BTreeMap<Id, Vec<Option<f32>>> =
+            shown.values().map(|&id| (id, vec![None; times.len()])).collect();
+        for (index, points) in frames.into_iter().enumerate() {
+            for (id, value) in points {
+                if let Some(cell) = columns.get_mut(id).and_then(|column| column.get_mut(index)) {
+                    *cell = Some((value * 1000.0).round() / 1000.0);
+                }
+            }
+        }
+        let series = |((quantity, resource, name), id): (&Key, Id)| {
+            let values = columns.remove(&id)?;
+            Some(Series { quantity: *quantity, resource: *resource, name: name.clone(), values })
+        };
+        (times, shown.into_iter().filter_map(series).collect())
+    }
+
+    fn shown<'a>(&self, points: impl Iterator<Item = &'a (Id, f32)>) -> BTreeMap<&Key, Id> {
+        let mut totals: BTreeMap<Id, f32> = BTreeMap::new();
+        points.for_each(|&(id, value)| *totals.entry(id).or_default() += value);
+        let mut used: Vec<(&Key, Id, f32)> =
+            self.keys.iter().filter_map(|(key, &(id, _))| Some((key, id, *totals.get(&id)?))).collect();
+        let mut shown = BTreeMap::new();
+        for alike in used.chunk_by_mut(|(a, ..), (b, ..)| (a.0, a.1) == (b.0, b.1)) {
+            alike.sort_by(|(.., a), (.., b)| b.total_cmp(a));
+            let kept = alike.iter().enumerate();
+            let kept = kept.filter(|(rank, (key, ..))| key.0 != Quantity::PodPressure || *rank < WORST_PODS);
+            shown.extend(kept.map(|(_, &(key, id, _))| (key, id)));
+        }
+        shown
+    }
+
+    /// How many frames, points and keys it holds.
+    #[cfg(test)]
+    pub(super) fn sizes(&self) -> [usize; 3] {
+        [self.frames.len(), self.points.len(), self.keys.len()]
+    }
+}
