@@ -1,14 +1,14 @@
 //! Names pods from their log folders, `<namespace>_<pod>_<UID>`, so that the agent needs no right to read Pods.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use crate::{model::PodName, source::host::HostPath};
 
 pub(super) struct Names<'a> {
     host: &'a HostPath,
     log_dir: &'a Path,
-    /// Listed only once a name is needed: unlike the cgroups, this is on a disk that may be saturated.
-    listing: Option<Vec<String>>,
+    /// By UID. Listed only once a name is needed: unlike the cgroups, this is on a disk that may be saturated.
+    listing: Option<BTreeMap<String, PodName>>,
 }
 
 impl<'a> Names<'a> {
@@ -17,12 +17,19 @@ impl<'a> Names<'a> {
     }
 
     pub(super) fn find(&mut self, uid: &str) -> Option<PodName> {
-        let list = || self.host.join(self.log_dir).and_then(|dir| dir.list()).unwrap_or_default();
-        let folders = self.listing.get_or_insert_with(list);
-        let rest = folders.iter().find_map(|folder| folder.strip_suffix(uid)?.strip_suffix('_'))?;
-        let (namespace, pod) = rest.split_once('_')?;
-        Some(PodName::new(namespace, pod))
+        let list = || {
+            let folders = self.host.join(self.log_dir).and_then(|dir| dir.list()).unwrap_or_default();
+            // Of two folders with one UID, the first wins.
+            folders.iter().rev().filter_map(|folder| parse(folder)).collect()
+        };
+        self.listing.get_or_insert_with(list).get(uid).cloned()
     }
+}
+
+fn parse(folder: &str) -> Option<(String, PodName)> {
+    let (rest, uid) = folder.rsplit_once('_')?;
+    let (namespace, pod) = rest.split_once('_')?;
+    Some((uid.to_owned(), PodName::new(namespace, pod)))
 }
 
 /// Finds the pods that processes run in.
