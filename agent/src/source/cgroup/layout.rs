@@ -17,7 +17,7 @@ pub(super) struct Found {
 pub(super) struct Layout {
     /// More than one after a change of driver, until the next boot.
     pub(super) pod_roots: Vec<String>,
-    /// The cgroups that have pods below them.
+    /// The cgroups that have pods below them, each before its parent.
     pub(super) shared: Vec<String>,
     /// The pods, and the largest cgroups that have none. Together they hold every task once.
     pub(super) groups: Vec<Found>,

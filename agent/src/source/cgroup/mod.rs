@@ -44,7 +44,7 @@ pub(crate) struct Survey<'a> {
 }
 
 pub(crate) fn read(request: &Request<'_>) -> Reading<Groups> {
-    let Some(tree) = Tree::open(request.host) else {
+    let Some(mut tree) = Tree::open(request.host) else {
         return Reading::absent(format!("there is no cgroup v2 hierarchy, {WEAKER}"));
     };
     let layout = match layout::discover(&tree) {
@@ -52,6 +52,7 @@ pub(crate) fn read(request: &Request<'_>) -> Reading<Groups> {
         Ok(None) => return Reading::absent(format!("the kubelet has no cgroups here, {WEAKER}")),
         Err(why) => return Reading::failed(why),
     };
+    tree.start_from(&layout.shared);
     if !layout.pod_roots.iter().any(|root| read_pressure(&tree, root, Resource::Cpu).is_some()) {
         return Reading::absent(format!(
             "cgroups have no pressure files, as with cgroup_disable=pressure, {WEAKER}"

@@ -12,6 +12,7 @@ use crate::source::host::{self, HostPath};
 const MOUNTS: &str = "sys/fs/cgroup";
 const LARGEST_FILE: usize = 256 * 1024;
 const MOST_CGROUPS: usize = 4096;
+const MOST_SHORTCUTS: usize = 8;
 const PAGE: usize = 4096;
 const FOLDER: OFlags = host::READING.union(OFlags::DIRECTORY);
 
@@ -21,6 +22,8 @@ pub(super) struct Tree {
     unified: OwnedFd,
     /// By controller. Empty under pure cgroup v2.
     legacy: BTreeMap<&'static str, OwnedFd>,
+    /// Cgroups of the v2 hierarchy, by their paths with a final slash.
+    shortcuts: Vec<(String, OwnedFd)>,
 }
 
 impl Tree {
@@ -36,11 +39,27 @@ impl Tree {
                 ["cpu", "cpuset", "memory", "blkio"].into_iter().filter_map(mounted).collect(),
             )
         };
-        Some(Self { unified_path: unified.real(), unified: open(&unified)?, legacy })
+        Some(Self { unified_path: unified.real(), unified: open(&unified)?, legacy, shortcuts: Vec::new() })
+    }
+
+    /// Keeps these open too. Walking down to the pods is a tenth of what reading them costs.
+    pub(super) fn start_from(&mut self, parents: &[String]) {
+        let open = |path: &String| {
+            Some((format!("{path}/"), rustix::fs::openat(&self.unified, path, FOLDER, Mode::empty()).ok()?))
+        };
+        self.shortcuts = parents.iter().take(MOST_SHORTCUTS).filter_map(open).collect();
+    }
+
+    /// The nearest open folder above a cgroup, and the rest of the way.
+    fn approach<'a>(&self, cgroup: &'a str) -> (&OwnedFd, &'a str) {
+        let mut ways = self.shortcuts.iter();
+        ways.find_map(|(path, folder)| Some((folder, cgroup.strip_prefix(path)?)))
+            .unwrap_or((&self.unified, cgroup))
     }
 
     pub(super) fn unified(&self, cgroup: &str, file: &str) -> Option<String> {
-        read(&self.unified, cgroup, file)
+        let (folder, rest) = self.approach(cgroup);
+        read(folder, rest, file)
     }
 
     /// `None` if the controller is in the v2 hierarchy.
@@ -52,7 +71,8 @@ impl Tree {
     /// A cgroup that has just gone has none.
     fn first_children(&self, cgroup: &str, most: usize) -> Vec<String> {
         let (mut found, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 2 * PAGE]);
-        let Ok(folder) = rustix::fs::openat(&self.unified, within(cgroup, "."), FOLDER, Mode::empty()) else {
+        let (above, rest) = self.approach(cgroup);
+        let Ok(folder) = rustix::fs::openat(above, within(rest, "."), FOLDER, Mode::empty()) else {
             return found;
         };
         let mut entries = RawDir::new(&folder, &mut buffer);
