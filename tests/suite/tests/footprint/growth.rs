@@ -24,17 +24,28 @@ fn measure(installation: Installation, name: &'static str, times: usize) -> [(&'
         fs::write(pod.unwrap().path().join("app/0.log"), &log).unwrap();
     }
 
+    // Without asking for the status, whose cost grows with both the node and the wait.
+    let start = percentile(50, 9, || {
+        let agent = Agent::spawn(&mut machine.command(), "");
+        let used = agent.process().cpu_time();
+        agent.stop();
+        fs::remove_dir_all(host.path("var/lib/plimsoll")).unwrap();
+        used
+    });
+
     let agent = machine.start_agent();
     let (process, scraper) = (agent.process(), Scraper::of(&agent.metrics_address));
-    let start = process.cpu_time();
+    millicores([process], &[&scraper], 1);
     let [quiet] = millicores([process], &[&scraper], 4);
     let (resident, (_, scrape)) = (mebibytes(process, "VmRSS"), scraper.cost(process));
     let report =
         percentile(50, 3, || time(|| assert_eq!(agent.support("POST", "/v1/reports", &[]).status, 200)));
-    machine.pods.contend(25);
-    let [contended] = millicores([process], &[&scraper], 1);
+    machine.pods.contend(110);
+    machine.node.wait_for_taints(&[CPU_TAINT]);
+    agent.wait_for_capture();
+    let [contended] = millicores([process], &[&scraper], 2);
     [
-        ("CPU ms to start", start.as_secs_f64() * 1000.0),
+        ("CPU ms until ready", start.as_secs_f64() * 1000.0),
         ("Millicores, quiet", quiet),
         ("Millicores, contended", contended),
         ("CPU ms for a scrape", scrape.as_secs_f64() * 1000.0),
