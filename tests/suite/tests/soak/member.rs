@@ -35,6 +35,8 @@ impl Member {
         let ((host, nvml), node) = (Host::accelerated(), Node::create(name));
         let (disk, _decoy) =
             (Mount::new(&host, "var/lib/plimsoll", "tmpfs", "size=8m"), host.throttle("0a1b2c3d"));
+        let log = cri_log(&"I0101 main.go:7 token=abc123: registered 8 devices\n".repeat(400));
+        host.write("var/log/pods/gpu-operator_plugin_4e5f6a7b/app/0.log", &log);
         let kubeconfig = installation.kubeconfig(node);
         let agent = installation.start_with(&kubeconfig, node, &host, SETTINGS);
         node.wait_for_condition("GPUFault", "False");
@@ -92,6 +94,8 @@ impl Member {
             let of_jobs = status["xids"].as_array().unwrap().iter().filter(|xid| xid["code"] != 79);
             of_jobs.map(|xid| xid["count"].as_u64().unwrap()).sum()
         });
+        let as_prometheus = [("Accept", "application/openmetrics-text"), ("Accept-Encoding", "gzip")];
+        assert_eq!(self.agent.get("/metrics", &as_prometheus).header("content-encoding"), Some("gzip"));
         let status = self.agent.status();
         let problems = status["verdicts"].as_array().unwrap().iter().filter(|it| it["state"] == "problem");
         let problems: Vec<_> = problems.map(|verdict| verdict["check"].as_str().unwrap()).collect();
