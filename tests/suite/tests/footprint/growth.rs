@@ -9,7 +9,9 @@ use crate::{
     meter::{Scraper, heading, mebibytes, millicores, percentile, target, time},
 };
 
-fn measure(installation: Installation, name: &'static str, times: usize) -> [(&'static str, f64); 7] {
+const REPORTS: usize = 9;
+
+fn measure(installation: Installation, name: &'static str, times: usize) -> [(&'static str, f64); 8] {
     let mut machine = Machine::new(installation, name, 110 * times);
     let host = &machine.host;
     for index in fs::read_dir(host.path("sys/bus/pci/devices")).unwrap().count()..100 * times {
@@ -38,8 +40,10 @@ fn measure(installation: Installation, name: &'static str, times: usize) -> [(&'
     millicores([process], &[&scraper], 1);
     let [quiet] = millicores([process], &[&scraper], 4);
     let (resident, (_, scrape)) = (mebibytes(process, "VmRSS"), scraper.cost(process));
-    let report =
-        percentile(50, 3, || time(|| assert_eq!(agent.support("POST", "/v1/reports", &[]).status, 200)));
+    let ask_for_report = || assert_eq!(agent.support("POST", "/v1/reports", &[]).status, 200);
+    let before = process.cpu_time();
+    let report = percentile(50, REPORTS, || time(ask_for_report));
+    let report_cost = (process.cpu_time() - before) / REPORTS as u32;
     machine.pods.contend(110);
     machine.node.wait_for_taints(&[CPU_TAINT]);
     agent.wait_for_capture();
@@ -49,6 +53,7 @@ fn measure(installation: Installation, name: &'static str, times: usize) -> [(&'
         ("Millicores, quiet", quiet),
         ("Millicores, contended", contended),
         ("CPU ms for a scrape", scrape.as_secs_f64() * 1000.0),
+        ("CPU ms for a report", report_cost.as_secs_f64() * 1000.0),
         ("A report's ms", report.as_secs_f64() * 1000.0),
         ("Resident MiB", resident),
         ("Resident MiB at most", mebibytes(process, "VmHWM")),

@@ -1,7 +1,8 @@
 //! How soon the agent answers, taints and starts.
 
 use std::{
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
     process::{Command, Stdio},
     sync::atomic::{AtomicBool, Ordering},
     thread::{self, sleep},
@@ -12,24 +13,43 @@ use plimsoll_suite::*;
 
 use crate::{
     machine::Machine,
-    meter::{Scraper, percentile, row, time},
+    meter::{Scraper, at_rank, heading, percentile, row, target, time},
 };
 
 fn milliseconds(measure: &str, time: Duration, most: f64) {
     row(measure, time.as_secs_f64() * 1000.0, Some(most));
 }
 
+/// Returns a call that has another thread echo one byte. What that takes is the machine's doing.
+fn echo_on_loopback() -> impl Fn() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let (server, _) = listener.accept().unwrap();
+    thread::spawn(move || io::copy(&mut &server, &mut &server));
+    move || {
+        (&client).write_all(b".").unwrap();
+        (&client).read_exact(&mut [0]).unwrap();
+    }
+}
+
 pub fn of_scrapes(machine: &Machine) {
     let agent = machine.start_agent();
-    let scraper = Scraper::of(&agent.metrics_address);
-    let measure = |circumstance: &str| {
-        let scrape = || {
-            sleep(Duration::from_millis(10));
-            time(|| scraper.scrape())
-        };
-        milliseconds(&format!("A scrape's ms, p99{circumstance}"), percentile(99, 1000, scrape), 5.0);
+    let (scraper, echo) = (Scraper::of(&agent.metrics_address), echo_on_loopback());
+    let after_a_pause = |work: &dyn Fn()| {
+        sleep(Duration::from_millis(10));
+        time(work)
     };
-    measure("");
+    let measure = |circumstance: &str| {
+        // In turns, so that both meet the same machine.
+        let turn = || (after_a_pause(&echo), after_a_pause(&|| scraper.scrape()));
+        let (mut echoes, mut scrapes): (Vec<_>, Vec<_>) = std::iter::repeat_with(turn).take(1000).unzip();
+        let [median, slow, floor] =
+            [at_rank(50, &mut scrapes), at_rank(99, &mut scrapes), at_rank(99, &mut echoes)]
+                .map(|time| time.as_secs_f64() * 1000.0);
+        println!("| {circumstance} | {median:.2} | {slow:.2} | {floor:.2} | {} |", target(5.0, slow));
+    };
+    heading(&["A scrape's ms", "Median", "p99", "An echo's p99", "Target"]);
+    measure("On a quiet node");
 
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
@@ -38,13 +58,13 @@ pub fn of_scrapes(machine: &Machine) {
                 assert_eq!(agent.support("POST", "/v1/reports", &[]).status, 200);
             }
         });
-        measure(", while reports are built");
+        measure("While reports are built");
         is_done.store(true, Ordering::Relaxed);
     });
 
     machine.nvml.play(&json!({"faults": {"*": "hang"}}));
     wait_until("the hang", || machine.nvml.calls().contains(&"hang".to_owned()));
-    measure(", while NVML hangs");
+    measure("While NVML hangs");
     machine.nvml.play(&h100s(8));
 }
 

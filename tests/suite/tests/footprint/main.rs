@@ -20,10 +20,11 @@ const PARTS: [Part; 6] = [
         cost::beside_node_exporter(machine, minutes);
     }),
     ("contended", cost::while_contended),
-    ("scrapes", |machine| latency::of_scrapes(machine)),
     ("taint", |machine| latency::of_a_taint(machine)),
     ("start", |machine| latency::of_the_start(machine)),
     ("image", |_| cost::image()),
+    // Last, since it starts a table of its own.
+    ("scrapes", |machine| latency::of_scrapes(machine)),
 ];
 
 fn main() {
@@ -37,10 +38,17 @@ fn main() {
 
     let installation = Installation::with_budget("plimsoll", 5);
     let mut machine = Machine::new(installation, "usual", 110);
+    let [busy_before, stolen_before] = meter::busy_and_stolen_ticks();
     meter::heading(&["Measure", "Plimsoll", "node_exporter", "Ratio", "Target"]);
     PARTS.iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, part)| part(&mut machine));
     drop(machine);
     if is_wanted("growth") {
         growth::tenfold(installation);
     }
+    let [busy, stolen] = meter::busy_and_stolen_ticks();
+    let (busy, stolen) = (busy - busy_before, stolen - stolen_before);
+    println!(
+        "\nA hypervisor took {:.0}% of the time that the CPUs wanted.",
+        100.0 * stolen / (busy + stolen)
+    );
 }

@@ -1,6 +1,7 @@
 //! Scraping, timing, and the table of results.
 
 use std::{
+    fs,
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -59,13 +60,24 @@ pub fn time(work: impl FnOnce()) -> Duration {
 }
 
 pub fn percentile(rank: usize, tries: usize, measure: impl FnMut() -> Duration) -> Duration {
-    let mut times: Vec<_> = std::iter::repeat_with(measure).take(tries).collect();
+    at_rank(rank, &mut std::iter::repeat_with(measure).take(tries).collect::<Vec<_>>())
+}
+
+pub fn at_rank(percent: usize, times: &mut [Duration]) -> Duration {
     times.sort();
-    times[(tries * rank).div_ceil(100) - 1]
+    times[(times.len() * percent).div_ceil(100) - 1]
 }
 
 pub fn mebibytes(process: Process, field: &str) -> f64 {
     process.memory_kib(field) as f64 / 1024.0
+}
+
+/// The clock ticks for which the CPUs ran, and those for which a hypervisor kept them waiting.
+pub fn busy_and_stolen_ticks() -> [f64; 2] {
+    let stat = fs::read_to_string("/proc/stat").unwrap();
+    let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(8).map(|it| it.parse().unwrap()).collect();
+    let [user, nice, system, _idle, _iowait, irq, softirq, stolen] = ticks.try_into().unwrap();
+    [user + nice + system + irq + softirq, stolen]
 }
 
 pub fn heading(columns: &[&str]) {
