@@ -15,6 +15,9 @@ fn each_way_to_be_broken_is_named() {
     let idle = run("idle", "sleep 900");
     let mut huge = idle.clone();
     huge["resources"] = json!({"requests": {"cpu": "9999"}});
+    // Without a probe, it would be ready for the moment that it runs.
+    let mut crash = run("app", "exit 7");
+    crash["readinessProbe"] = json!({"exec": {"command": ["false"]}});
     kubectl("create namespace strict");
     kubectl("label namespace strict pod-security.kubernetes.io/enforce=baseline");
     let cases: [(_, _, _, _, &[&str]); 5] = [
@@ -35,7 +38,7 @@ fn each_way_to_be_broken_is_named() {
             "DaemonSet",
             "default",
             "crash",
-            json!({"containers": [run("app", "exit 7")]}),
+            json!({"containers": [crash]}),
             &[
                 "0 of 1 pod available",
                 "container app is waiting (CrashLoopBackOff",
