@@ -11,7 +11,7 @@ mod script;
 
 use super::{
     Subject,
-    runner::Collector,
+    runner::{Collector, Lasts},
     sink::{Halt, Sink},
 };
 
@@ -21,6 +21,7 @@ pub(super) fn all(subject: &Subject) -> Vec<Collector> {
     let settings = &subject.settings.reports;
     let collector = |name: &'static str, collect: Collect, mebibytes: u64| Collector {
         name,
+        lasts: Lasts::Long,
         collect,
         most_bytes: mebibytes << 20,
         deadline: settings.timeout,
@@ -32,16 +33,17 @@ pub(super) fn all(subject: &Subject) -> Vec<Collector> {
         collector("status", agent::status, 32),
         collector("node", agent::node, 4),
         collector("agent", agent::itself, 1),
-        collector("pressure", machine::pressure, 1),
+        Collector { lasts: Lasts::Moments, ..collector("pressure", machine::pressure, 1) },
         collector("cgroups", machine::cgroups, 16),
         collector("system", machine::system, 8),
         collector("hardware", machine::hardware, 2),
-        collector("kernel-log", kernel::log, 4),
+        Collector { lasts: Lasts::UntilOverwritten, ..collector("kernel-log", kernel::log, 4) },
         collector("pstore", kernel::crash_records, 4),
         collector("pci", pci::tree, 4),
         collector("nvidia-driver", driver::files, 2),
-        collector("gpu-holders", holders::list, 4),
-        collector("gpu-holders-commands", holders::commands, 8),
+        // A job that has met a fault is about to exit.
+        Collector { lasts: Lasts::Moments, ..collector("gpu-holders", holders::list, 4) },
+        Collector { lasts: Lasts::Moments, ..collector("gpu-holders-commands", holders::commands, 8) },
         collector("pod-logs", pod_logs::tails, pod_logs::MEBIBYTES),
         Collector {
             deadline: settings.timeout + script_time,

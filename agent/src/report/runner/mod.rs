@@ -26,9 +26,18 @@ const MOST_GAPS: usize = 32;
 /// Threads that were left behind, so that a lasting hang costs one thread and not one for each report.
 static HANGING: Mutex<Vec<(&'static str, JoinHandle<()>)>> = Mutex::new(Vec::new());
 
+/// How long evidence can be counted on to stay. What goes soonest is collected first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Lasts {
+    Moments,
+    UntilOverwritten,
+    Long,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Collector {
     pub(super) name: &'static str,
+    pub(super) lasts: Lasts,
     pub(super) collect: fn(&Subject, &mut Sink) -> Result<(), Halt>,
     pub(super) most_bytes: u64,
     pub(super) deadline: Duration,
@@ -60,6 +69,7 @@ fn seconds(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1e6
 }
 
+/// The results are in the order of `collectors`, whichever ran first.
 pub(super) fn run(
     collectors: &[Collector],
     subject: &Arc<Subject>,
@@ -73,7 +83,7 @@ pub(super) fn run(
         Run::start(collector, subject.clone(), sink, waited)
     };
     let mut runs = Vec::new();
-    let outcome = gather(collectors, &start, &mut runs, messages, subject, store);
+    let outcome = gather(&in_turn(collectors), &start, &mut runs, messages, subject, store);
     drop(taker);
 
     let tidy_by = Instant::now() + TIDY_WITHIN;
@@ -83,7 +93,14 @@ pub(super) fn run(
         thread::sleep(LOOK_UP_EVERY / 10);
     }
     runs.iter_mut().for_each(Run::leave_behind);
+    runs.sort_by_key(|run| collectors.iter().position(|listed| listed.name == run.collector.name));
     outcome.map(|()| runs.into_iter().map(|run| run.collected).collect())
+}
+
+fn in_turn(collectors: &[Collector]) -> Vec<Collector> {
+    let mut turns = collectors.to_vec();
+    turns.sort_by_key(|collector| collector.lasts);
+    turns
 }
 
 fn gather(
@@ -105,7 +122,7 @@ fn gather(
             last_call.get_or_insert(waited + HURRY_WITHIN);
         }
         while let Some(&next) = collectors.get(runs.len())
-            && (last_call.is_some() || !runs.last().is_some_and(|run| run.has_the_turn(waited)))
+            && (last_call.is_some() || rest_of_turn(runs, waited).is_none())
         {
             runs.push(start(runs.len(), next, waited));
         }
@@ -113,7 +130,7 @@ fn gather(
             return Ok(());
         }
         let before = Instant::now();
-        let received = messages.recv_timeout(LOOK_UP_EVERY);
+        let received = messages.recv_timeout(rest_of_turn(runs, waited).unwrap_or(LOOK_UP_EVERY));
         waited += before.elapsed();
         if let Ok((index, message)) = received
             && let Some(run) = runs.get_mut(index).filter(|run| run.thread.is_some())
@@ -122,6 +139,11 @@ fn gather(
         }
         runs.iter_mut().for_each(|run| run.end_if_lost(waited, last_call));
     }
+}
+
+fn rest_of_turn(runs: &[Run], waited: Duration) -> Option<Duration> {
+    let latest = runs.last().filter(|run| run.thread.is_some())?;
+    (latest.started + TURN).checked_sub(waited)
 }
 
 impl Run {
@@ -143,10 +165,6 @@ impl Run {
             Err(error) => run.end(Err(error.into()), Duration::ZERO),
         }
         run
-    }
-
-    fn has_the_turn(&self, waited: Duration) -> bool {
-        self.thread.is_some() && waited < self.started + TURN
     }
 
     fn end_if_lost(&mut self, waited: Duration, last_call: Option<Duration>) {

@@ -5,13 +5,14 @@ use jiff::Timestamp;
 use super::*;
 use crate::{
     model::{Status, Timeline},
+    report::collect,
     source::{excerpt::Excerpt, host::fixture::host},
 };
 
 type Collect = fn(&Subject, &mut Sink) -> Result<(), Halt>;
 
 fn collector(name: &'static str, collect: Collect) -> Collector {
-    Collector { name, collect, most_bytes: 100, deadline: Duration::from_secs(600) }
+    Collector { name, lasts: Lasts::Long, collect, most_bytes: 100, deadline: Duration::from_secs(600) }
 }
 
 fn one_file(_: &Subject, sink: &mut Sink) -> Result<(), Halt> {
@@ -25,11 +26,10 @@ fn hang(_: &Subject, sink: &mut Sink) -> Result<(), Halt> {
     Ok(())
 }
 
-/// Each collector's reason, or else its outcome.
-fn endings(collectors: &[Collector], is_hurried: bool) -> Vec<String> {
+fn subject(is_hurried: bool) -> Subject {
     let (_dir, host) = host(&[]);
     let no_timeline = || -> Timeline { unreachable!() };
-    let subject = Subject {
+    Subject {
         status: Arc::new(Status::new(String::new(), String::new(), Timestamp::UNIX_EPOCH)),
         timeline: Arc::new(LazyLock::new(Box::new(no_timeline))),
         node: None,
@@ -41,11 +41,15 @@ fn endings(collectors: &[Collector], is_hurried: bool) -> Vec<String> {
         keep_off_driver: Arc::new(|| None),
         is_hurried: Arc::new(move || is_hurried),
         is_abandoned: Arc::new(|| false),
-    };
+    }
+}
+
+/// Each collector's reason, or else its outcome.
+fn endings(collectors: &[Collector], is_hurried: bool) -> Vec<String> {
     let mut store = |Piece { path, .. }| {
         Ok(StoredFile { path, bytes: 0, sha256: String::new(), truncated: false, redacted: false })
     };
-    let collected = run(collectors, &Arc::new(subject), &mut store).unwrap();
+    let collected = run(collectors, &Arc::new(subject(is_hurried)), &mut store).unwrap();
     collected.into_iter().map(|it| it.reason.unwrap_or(it.outcome.to_string())).collect()
 }
 
@@ -63,6 +67,29 @@ fn the_next_collector_starts_when_the_turn_is_over_and_not_before() {
     let start = Instant::now();
     assert_eq!(endings(&[slow, next], false), ["collected"; 2]);
     assert!(*NEXT_STARTED.wait() >= start + TURN);
+}
+
+#[test]
+fn what_goes_soonest_has_the_first_turn_and_keeps_its_place_in_the_manifest() {
+    static BULK_STARTED: OnceLock<Instant> = OnceLock::new();
+    let bulk = collector("bulk", |subject, sink| {
+        BULK_STARTED.get_or_init(Instant::now);
+        one_file(subject, sink)
+    });
+    let fleeting = collector("fleeting", |_, _| {
+        BULK_STARTED.wait();
+        Ok(())
+    });
+    let start = Instant::now();
+    let endings = endings(&[bulk, Collector { lasts: Lasts::Moments, ..fleeting }], false);
+    assert_eq!(endings, ["collected", "absent"]);
+    assert!(*BULK_STARTED.wait() >= start + TURN);
+}
+
+#[test]
+fn a_failing_job_is_looked_for_before_anything_large_is_stored() {
+    let turns: Vec<_> = in_turn(&collect::all(&subject(false))).iter().map(|it| it.name).collect();
+    assert_eq!(turns[..5], ["pressure", "gpu-holders", "gpu-holders-commands", "kernel-log", "status"]);
 }
 
 #[test]
