@@ -12,6 +12,12 @@ impl Process {
         status.split_once(&format!("{field}:")).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     }
 
+    /// Its calls of `read` and the like. Unlike CPU time, they do not depend on the machine's speed.
+    pub fn reads(self) -> u64 {
+        let io = fs::read_to_string(format!("/proc/{}/io", self.0)).unwrap();
+        io.lines().find_map(|line| line.strip_prefix("syscr: ")).unwrap().parse().unwrap()
+    }
+
     /// To the nanosecond and with the threads that have ended, which no file in `/proc` gives.
     pub fn cpu_time(self) -> Duration {
         let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });

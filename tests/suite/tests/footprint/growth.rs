@@ -1,17 +1,35 @@
 //! The same measures on a node with ten times the pods, PCI devices and logs.
 
-use std::fs;
+use std::{fs, time::Instant};
 
 use plimsoll_suite::*;
 
 use crate::{
     machine::Machine,
-    meter::{Scraper, heading, mebibytes, millicores, percentile, target, time},
+    meter::{Scraper, cpu_stall, heading, mebibytes, millicores, percentile, target, time},
 };
 
 const REPORTS: usize = 9;
 
-fn measure(installation: Installation, name: &'static str, times: usize) -> [(&'static str, f64); 8] {
+struct Work {
+    millicores: f64,
+    reads_each_second: f64,
+    /// The machine's, in percent. The agent reads more of a node that has some.
+    cpu_pressure: f64,
+}
+
+fn work(process: Process, scraper: &Scraper, scrapes: u32) -> Work {
+    let (start, reads, stall) = (Instant::now(), process.reads(), cpu_stall());
+    let [millicores] = millicores([process], &[scraper], scrapes);
+    Work {
+        millicores,
+        reads_each_second: (process.reads() - reads) as f64 / start.elapsed().as_secs_f64(),
+        cpu_pressure: 100.0 * (cpu_stall() - stall).div_duration_f64(start.elapsed()),
+    }
+}
+
+/// The measures, and the CPU pressure while the node was meant to be quiet.
+fn measure(installation: Installation, name: &'static str, times: usize) -> ([(&'static str, f64); 10], f64) {
     let mut machine = Machine::new(installation, name, 110 * times);
     let host = &machine.host;
     for index in fs::read_dir(host.path("sys/bus/pci/devices")).unwrap().count()..100 * times {
@@ -38,7 +56,7 @@ fn measure(installation: Installation, name: &'static str, times: usize) -> [(&'
     let agent = machine.start_agent();
     let (process, scraper) = (agent.process(), Scraper::of(&agent.metrics_address));
     millicores([process], &[&scraper], 1);
-    let [quiet] = millicores([process], &[&scraper], 4);
+    let quiet = work(process, &scraper, 4);
     let (resident, (_, scrape)) = (mebibytes(process, "VmRSS"), scraper.cost(process));
     let ask_for_report = || assert_eq!(agent.support("POST", "/v1/reports", &[]).status, 200);
     let before = process.cpu_time();
@@ -47,24 +65,29 @@ fn measure(installation: Installation, name: &'static str, times: usize) -> [(&'
     machine.pods.contend(110);
     machine.node.wait_for_taints(&[CPU_TAINT]);
     agent.wait_for_capture();
-    let [contended] = millicores([process], &[&scraper], 2);
-    [
+    let contended = work(process, &scraper, 2);
+    let measures = [
         ("CPU ms until ready", start.as_secs_f64() * 1000.0),
-        ("Millicores, quiet", quiet),
-        ("Millicores, contended", contended),
+        ("Millicores, quiet", quiet.millicores),
+        ("Reads each second, quiet", quiet.reads_each_second),
+        ("Millicores, contended", contended.millicores),
+        ("Reads each second, contended", contended.reads_each_second),
         ("CPU ms for a scrape", scrape.as_secs_f64() * 1000.0),
         ("CPU ms for a report", report_cost.as_secs_f64() * 1000.0),
         ("A report's ms", report.as_secs_f64() * 1000.0),
         ("Resident MiB", resident),
         ("Resident MiB at most", mebibytes(process, "VmHWM")),
-    ]
+    ];
+    (measures, quiet.cpu_pressure)
 }
 
 pub fn tenfold(installation: Installation) {
-    let (usual, large) = (measure(installation, "once", 1), measure(installation, "ten-times", 10));
+    let (usual, usual_pressure) = measure(installation, "once", 1);
+    let (large, large_pressure) = measure(installation, "ten-times", 10);
     heading(&["Measure", "Once", "Ten times", "Ratio", "Target"]);
     for ((measure, usual), (_, large)) in usual.into_iter().zip(large) {
         let ratio = large / usual;
         println!("| {measure} | {usual:.1} | {large:.1} | {ratio:.1} | {} |", target(10.0, ratio));
     }
+    println!("| The node's CPU pressure in percent, quiet | {usual_pressure:.1} | {large_pressure:.1} | | |");
 }

@@ -80,6 +80,13 @@ pub fn busy_and_stolen_ticks() -> [f64; 2] {
     [user + nice + system + irq + softirq, stolen]
 }
 
+/// For how long a task has waited for a CPU since the machine started.
+pub fn cpu_stall() -> Duration {
+    let pressure = fs::read_to_string("/proc/pressure/cpu").unwrap();
+    let total = pressure.split_whitespace().find_map(|word| word.strip_prefix("total="));
+    Duration::from_micros(total.unwrap().parse().unwrap())
+}
+
 pub fn heading(columns: &[&str]) {
     println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
 }
