@@ -5,6 +5,7 @@
 mod agent;
 mod chart;
 mod cluster;
+mod counters;
 mod gathered;
 mod host;
 mod http;
@@ -29,6 +30,7 @@ use std::{
 pub use agent::{Agent, plimsoll};
 pub use chart::{helm_template, rendered, yaml_file};
 pub use cluster::{Background, Release};
+pub use counters::{busy_idle_and_stolen_ticks, stall_time};
 pub use gathered::{Gathered, install_gpu_operator};
 pub use host::{AFU, DFL_ENGINE, DFL_INTERFACE, DFL_PORT, Host, OPAE_ENGINE, OPAE_INTERFACE};
 pub use http::{Answer, request, send};

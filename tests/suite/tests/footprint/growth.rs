@@ -6,7 +6,7 @@ use plimsoll_suite::*;
 
 use crate::{
     machine::Machine,
-    meter::{Scraper, cpu_stall, heading, mebibytes, millicores, percentile, target, time},
+    meter::{Scraper, heading, mebibytes, millicores, percentile, target, time},
 };
 
 const REPORTS: usize = 9;
@@ -19,12 +19,12 @@ struct Work {
 }
 
 fn work(process: Process, scraper: &Scraper, scrapes: u32) -> Work {
-    let (start, reads, stall) = (Instant::now(), process.reads(), cpu_stall());
+    let (start, reads, stall) = (Instant::now(), process.reads(), stall_time("cpu"));
     let [millicores] = millicores([process], &[scraper], scrapes);
     Work {
         millicores,
         reads_each_second: (process.reads() - reads) as f64 / start.elapsed().as_secs_f64(),
-        cpu_pressure: 100.0 * (cpu_stall() - stall).div_duration_f64(start.elapsed()),
+        cpu_pressure: 100.0 * (stall_time("cpu") - stall).div_duration_f64(start.elapsed()),
     }
 }
 

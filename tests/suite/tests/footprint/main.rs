@@ -10,7 +10,7 @@ mod meter;
 mod pods;
 
 use machine::Machine;
-use plimsoll_suite::Installation;
+use plimsoll_suite::{Installation, busy_idle_and_stolen_ticks};
 
 type Part = (&'static str, fn(&mut Machine));
 
@@ -38,14 +38,14 @@ fn main() {
 
     let installation = Installation::with_budget("plimsoll", 5);
     let mut machine = Machine::new(installation, "usual", 110);
-    let [busy_before, stolen_before] = meter::busy_and_stolen_ticks();
+    let [busy_before, _, stolen_before] = busy_idle_and_stolen_ticks();
     meter::heading(&["Measure", "Plimsoll", "node_exporter", "Ratio", "Target"]);
     PARTS.iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, part)| part(&mut machine));
     drop(machine);
     if is_wanted("growth") {
         growth::tenfold(installation);
     }
-    let [busy, stolen] = meter::busy_and_stolen_ticks();
+    let [busy, _, stolen] = busy_idle_and_stolen_ticks();
     let (busy, stolen) = (busy - busy_before, stolen - stolen_before);
     println!(
         "\nA hypervisor took {:.0}% of the time that the CPUs wanted.",

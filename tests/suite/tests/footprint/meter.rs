@@ -1,7 +1,6 @@
 //! Scraping, timing, and the table of results.
 
 use std::{
-    fs,
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -70,21 +69,6 @@ pub fn at_rank(percent: usize, times: &mut [Duration]) -> Duration {
 
 pub fn mebibytes(process: Process, field: &str) -> f64 {
     process.memory_kib(field) as f64 / 1024.0
-}
-
-/// The clock ticks for which the CPUs ran, and those for which a hypervisor kept them waiting.
-pub fn busy_and_stolen_ticks() -> [f64; 2] {
-    let stat = fs::read_to_string("/proc/stat").unwrap();
-    let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(8).map(|it| it.parse().unwrap()).collect();
-    let [user, nice, system, _idle, _iowait, irq, softirq, stolen] = ticks.try_into().unwrap();
-    [user + nice + system + irq + softirq, stolen]
-}
-
-/// For how long a task has waited for a CPU since the machine started.
-pub fn cpu_stall() -> Duration {
-    let pressure = fs::read_to_string("/proc/pressure/cpu").unwrap();
-    let total = pressure.split_whitespace().find_map(|word| word.strip_prefix("total="));
-    Duration::from_micros(total.unwrap().parse().unwrap())
 }
 
 pub fn heading(columns: &[&str]) {

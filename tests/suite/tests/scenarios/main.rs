@@ -104,12 +104,8 @@ struct Seen {
 
 /// Stalled seconds, and busy and total CPU ticks.
 fn counters(resource: &str) -> [f64; 3] {
-    let pressure = fs::read_to_string(format!("/proc/pressure/{resource}")).unwrap();
-    let stalled: f64 = pressure.lines().next().unwrap().rsplit('=').next().unwrap().parse().unwrap();
-    let stat = fs::read_to_string("/proc/stat").unwrap();
-    let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(8).map(|word| word.parse().unwrap()).collect();
-    let total: f64 = ticks.iter().sum();
-    [stalled / 1e6, total - ticks[3] - ticks[4], total]
+    let [busy, idle, stolen] = busy_idle_and_stolen_ticks();
+    [stall_time(resource).as_secs_f64(), busy + stolen, busy + idle + stolen]
 }
 
 fn watch(stage: &Stage, scenario: &Scenario) -> Seen {
