@@ -20,6 +20,7 @@ pub(super) struct Sampler {
     previous: Option<Arc<Groups>>,
     last_survey: Option<Arc<Groups>>,
     surveyed_at: Option<Duration>,
+    kept: cgroup::KeptFiles,
 }
 
 impl Sampler {
@@ -37,16 +38,20 @@ impl Sampler {
         let is_survey =
             self.surveyed_at.is_none_or(|at| sample.at.saturating_sub(at) >= settings.pods.interval);
         if !is_survey && wanted.is_empty() {
+            self.kept = cgroup::KeptFiles::default();
             return (sample, None);
         }
-        let groups = cgroup::read(&cgroup::Request {
-            host,
-            log_dir: &settings.pods.log_dir,
-            resources: &wanted,
-            survey: is_survey.then_some(cgroup::Survey { last: self.last_survey.as_deref() }),
-            previous: self.previous.as_deref(),
-            clock,
-        });
+        let groups = cgroup::read(
+            &cgroup::Request {
+                host,
+                log_dir: &settings.pods.log_dir,
+                resources: &wanted,
+                survey: is_survey.then_some(cgroup::Survey { last: self.last_survey.as_deref() }),
+                previous: self.previous.as_deref(),
+                clock,
+            },
+            &mut self.kept,
+        );
         self.previous = groups.shared();
         let survey = is_survey.then(|| {
             (self.surveyed_at, self.last_survey) = (Some(sample.at), groups.shared());

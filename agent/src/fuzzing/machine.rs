@@ -55,14 +55,17 @@ fn judge(tree: &Tree, input: &[u8]) -> Status {
     for (files, second) in sections(input).split(|(title, _)| title == "later").zip(1..=4) {
         files.iter().for_each(|(path, contents)| tree.write(path, contents));
         let (at, is_survey) = (Duration::from_secs(second), second != 3);
-        let groups = cgroup::read(&cgroup::Request {
-            host,
-            log_dir: &settings.pods.log_dir,
-            resources: Resource::JUDGED,
-            survey: is_survey.then_some(cgroup::Survey { last: surveyed.as_deref() }),
-            previous: previous.as_deref(),
-            clock: &|| at,
-        });
+        let groups = cgroup::read(
+            &cgroup::Request {
+                host,
+                log_dir: &settings.pods.log_dir,
+                resources: Resource::JUDGED,
+                survey: is_survey.then_some(cgroup::Survey { last: surveyed.as_deref() }),
+                previous: previous.as_deref(),
+                clock: &|| at,
+            },
+            &mut cgroup::KeptFiles::default(),
+        );
         previous = groups.shared();
         let sources = &mut status.sources;
         (sources.pressure, sources.load) = (source::pressure::read(host), load::read(host));

@@ -3,6 +3,7 @@
 #![recursion_limit = "256"] // For the scenario of an H100.
 
 mod agent;
+mod cgroup;
 mod chart;
 mod cluster;
 mod counters;
@@ -28,6 +29,7 @@ use std::{
 };
 
 pub use agent::{Agent, plimsoll};
+pub use cgroup::Cgroup;
 pub use chart::{helm_template, rendered, yaml_file};
 pub use cluster::{Background, Release};
 pub use counters::{busy_idle_and_stolen_ticks, stall_time};

@@ -16,9 +16,9 @@ const MOST_CONTAINERS: usize = 16;
 const MOST_THREADS: usize = 256;
 const LARGEST_STATUS: usize = 64 * 1024;
 
-/// The v2 hierarchy counts this even without the cpu controller.
-pub(super) fn used(tree: &Tree, cgroup: &str) -> Option<Duration> {
-    keyed(&tree.unified(cgroup, "cpu.stat")?, "usage_usec").map(Duration::from_micros)
+/// From `cpu.stat` in the v2 hierarchy, which counts this even without the cpu controller.
+pub(super) fn used(stat: &str) -> Option<Duration> {
+    keyed(stat, "usage_usec").map(Duration::from_micros)
 }
 
 pub(super) fn weight(tree: &Tree, cgroup: &str) -> Option<u64> {
@@ -30,7 +30,7 @@ pub(super) fn weight(tree: &Tree, cgroup: &str) -> Option<u64> {
 /// `members` are the group's cgroup and those below it.
 pub(super) fn read(tree: &Tree, host: &HostPath, members: &[String], stalls: Option<&Stalls>) -> GroupCpu {
     let usage: Vec<(Duration, &String)> =
-        members.iter().filter_map(|path| Some((used(tree, path)?, path))).collect();
+        members.iter().filter_map(|path| Some((used(&tree.unified(path, "cpu.stat")?)?, path))).collect();
     let busiest = usage.iter().skip(1).max().or(usage.first()).filter(|(used, _)| *used >= HAS_WORKED);
     let waits_on_itself =
         stalls.and_then(|stalls| Some(stalls.some?.avg10 - stalls.full.unwrap_or_default().avg10));

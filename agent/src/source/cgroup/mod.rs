@@ -6,6 +6,7 @@
 mod cpu;
 mod details;
 mod io;
+mod kept;
 mod layout;
 mod memory;
 mod names;
@@ -18,6 +19,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use super::{host::HostPath, pressure};
 use crate::model::{Group, Groups, Owner, Pod, Reading, Resource};
+pub(crate) use kept::KeptFiles;
 use layout::Found;
 use names::Names;
 pub(crate) use names::ProcessOwners;
@@ -43,7 +45,14 @@ pub(crate) struct Survey<'a> {
     pub(crate) last: Option<&'a Groups>,
 }
 
-pub(crate) fn read(request: &Request<'_>) -> Reading<Groups> {
+/// The groups' files for `request.resources` are left in `kept`, since they will be wanted again in a second.
+pub(crate) fn read(request: &Request<'_>, kept: &mut KeptFiles) -> Reading<Groups> {
+    let groups = read_groups(request, kept);
+    kept.close_unread();
+    groups
+}
+
+fn read_groups(request: &Request<'_>, kept: &mut KeptFiles) -> Reading<Groups> {
     let Some(mut tree) = Tree::open(request.host) else {
         return Reading::absent(format!("there is no cgroup v2 hierarchy, {WEAKER}"));
     };
@@ -53,15 +62,21 @@ pub(crate) fn read(request: &Request<'_>) -> Reading<Groups> {
         Err(why) => return Reading::failed(why),
     };
     tree.start_from(&layout.shared);
-    if !layout.pod_roots.iter().any(|root| read_pressure(&tree, root, Resource::Cpu).is_some()) {
+    kept.make_room(&tree);
+    let has_pressure =
+        |root: &String| tree.unified(root, "cpu.pressure").is_some_and(|text| pressure::parse(&text).is_ok());
+    if !layout.pod_roots.iter().any(has_pressure) {
         return Reading::absent(format!(
             "cgroups have no pressure files, as with cgroup_disable=pressure, {WEAKER}"
         ));
     }
 
     let mut names = Names::new(request.host, request.log_dir);
-    let mut groups: Vec<Group> =
-        layout.groups.into_iter().filter_map(|found| read_group(&tree, found, request, &mut names)).collect();
+    let mut groups: Vec<Group> = layout
+        .groups
+        .into_iter()
+        .filter_map(|found| read_group(&tree, found, request, &mut names, kept))
+        .collect();
     groups.sort_by(|a, b| a.path.cmp(&b.path));
     if let Some(previous) = request.previous {
         details::follow_cpusets(&tree, request.host, previous, &mut groups);
@@ -83,17 +98,25 @@ pub(crate) fn read(request: &Request<'_>) -> Reading<Groups> {
     })
 }
 
-fn read_pressure(tree: &Tree, path: &str, resource: Resource) -> Option<crate::model::Stalls> {
-    pressure::parse(&tree.unified(path, &format!("{resource}.pressure"))?).ok()
-}
-
-fn read_group(tree: &Tree, found: Found, request: &Request<'_>, names: &mut Names<'_>) -> Option<Group> {
+fn read_group(
+    tree: &Tree,
+    found: Found,
+    request: &Request<'_>,
+    names: &mut Names<'_>,
+    kept: &mut KeptFiles,
+) -> Option<Group> {
     let Found { path, mut owner } = found;
     let at = (request.clock)();
-    let stalls = |&resource: &Resource| Some((resource, read_pressure(tree, &path, resource)?));
+    let mut read =
+        |file: &str, keep: bool| if keep { kept.read(tree, &path, file) } else { tree.unified(&path, file) };
+    let stalls = |resource: &Resource| {
+        let text = read(&format!("{resource}.pressure"), request.resources.contains(resource))?;
+        Some((*resource, pressure::parse(&text).ok()?))
+    };
     let resources = if request.survey.is_some() { Resource::JUDGED } else { request.resources };
     let pressure: BTreeMap<_, _> = resources.iter().filter_map(stalls).collect();
-    let cpu_used = cpu::used(tree, &path).filter(|_| !pressure.is_empty())?;
+    let cpu_used =
+        cpu::used(&read("cpu.stat", !request.resources.is_empty())?).filter(|_| !pressure.is_empty())?;
 
     let previous = request.previous.and_then(|groups| groups.get(&path));
     let owner = match (previous.filter(|previous| previous.owner.pod_name().is_some()), &mut owner) {

@@ -21,14 +21,17 @@ fn read_tree(mount: &str, cgroups: &[&str], files: &[(&str, &str)]) -> Reading<G
     entries.extend(files.iter().map(|&(path, text)| (path.to_owned(), text)));
     let (_dir, host) = host(&entries.iter().map(|(path, text)| (path.as_str(), *text)).collect::<Vec<_>>());
     let log_dir = Path::new("/var/log/pods");
-    read(&Request {
-        host: &host,
-        log_dir,
-        resources: Resource::JUDGED,
-        survey: None,
-        previous: None,
-        clock: &|| Duration::ZERO,
-    })
+    read(
+        &Request {
+            host: &host,
+            log_dir,
+            resources: Resource::JUDGED,
+            survey: None,
+            previous: None,
+            clock: &|| Duration::ZERO,
+        },
+        &mut KeptFiles::default(),
+    )
 }
 
 fn owners(reading: &Reading<Groups>) -> Vec<String> {
@@ -218,14 +221,17 @@ impl Watched {
             write(&format!("{resource}.pressure"), format!("some avg10=0 avg60=0 avg300=0 total={total}000"));
         }
         let (previous, at) = (self.previous.as_deref(), Duration::from_secs(self.seconds));
-        let groups = read(&Request {
-            host: &self.host,
-            log_dir: Path::new("/logs"),
-            resources: if is_survey { &[] } else { &[Resource::Cpu] },
-            survey: is_survey.then_some(Survey { last: previous }),
-            previous,
-            clock: &|| at,
-        });
+        let groups = read(
+            &Request {
+                host: &self.host,
+                log_dir: Path::new("/logs"),
+                resources: if is_survey { &[] } else { &[Resource::Cpu] },
+                survey: is_survey.then_some(Survey { last: previous }),
+                previous,
+                clock: &|| at,
+            },
+            &mut KeptFiles::default(),
+        );
         self.previous = groups.shared();
         groups.shared().unwrap()
     }

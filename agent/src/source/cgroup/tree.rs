@@ -3,9 +3,16 @@
 //! Pressure is only in the v2 hierarchy. In the hybrid layout that has no controllers, and their
 //! files are in v1 hierarchies beside it.
 
-use std::{collections::BTreeMap, fs::File, io::Read, mem::MaybeUninit, os::fd::OwnedFd, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::Seek,
+    mem::MaybeUninit,
+    os::{fd::OwnedFd, unix::fs::FileExt},
+    path::PathBuf,
+};
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, RawDirEntry};
+use rustix::fs::{AtFlags, FileType, FsWord, Mode, OFlags, RawDir, RawDirEntry};
 
 use crate::source::host::{self, HostPath};
 
@@ -14,6 +21,7 @@ const LARGEST_FILE: usize = 256 * 1024;
 const MOST_CGROUPS: usize = 4096;
 const MOST_SHORTCUTS: usize = 8;
 const PAGE: usize = 4096;
+const CGROUP2_SUPER_MAGIC: FsWord = 0x6367_7270;
 const FOLDER: OFlags = host::READING.union(OFlags::DIRECTORY);
 
 /// Each hierarchy is kept open, so that thousands of reads do not each walk the path to it.
@@ -57,15 +65,23 @@ impl Tree {
             .unwrap_or((&self.unified, cgroup))
     }
 
-    pub(super) fn unified(&self, cgroup: &str, file: &str) -> Option<String> {
+    pub(super) fn is_the_kernels(&self) -> bool {
+        rustix::fs::fstatfs(&self.unified).is_ok_and(|found| found.f_type == CGROUP2_SUPER_MAGIC)
+    }
+
+    pub(super) fn open_unified(&self, cgroup: &str, file: &str) -> Option<File> {
         let (folder, rest) = self.approach(cgroup);
-        read(folder, rest, file)
+        open(folder, rest, file)
+    }
+
+    pub(super) fn unified(&self, cgroup: &str, file: &str) -> Option<String> {
+        contents(&self.open_unified(cgroup, file)?)
     }
 
     /// `None` if the controller is in the v2 hierarchy.
     pub(super) fn legacy(&self, controller: &str) -> Option<impl Fn(&str, &str) -> Option<String>> {
         let root = self.legacy.get(controller)?;
-        Some(move |cgroup: &str, file: &str| read(root, cgroup, file))
+        Some(move |cgroup: &str, file: &str| contents(&open(root, cgroup, file)?))
     }
 
     /// A cgroup that has just gone has none.
@@ -108,7 +124,7 @@ impl Tree {
     }
 }
 
-fn within(cgroup: &str, name: &str) -> String {
+pub(super) fn within(cgroup: &str, name: &str) -> String {
     if cgroup.is_empty() { name.to_owned() } else { [cgroup, name].join("/") }
 }
 
@@ -122,16 +138,19 @@ fn is_folder(parent: &OwnedFd, entry: &RawDirEntry<'_>) -> bool {
 
 /// A cgroup file system holds no links or devices, so this skips the checks of `HostPath::read`,
 /// which would treble the cost of thousands of reads.
-fn read(root: &OwnedFd, cgroup: &str, file: &str) -> Option<String> {
-    let mut file =
-        File::from(rustix::fs::openat(root, within(cgroup, file), host::READING, Mode::empty()).ok()?);
+fn open(root: &OwnedFd, cgroup: &str, file: &str) -> Option<File> {
+    rustix::fs::openat(root, within(cgroup, file), host::READING, Mode::empty()).ok().map(File::from)
+}
+
+/// From the start, however often it has been read.
+pub(super) fn contents(mut file: &File) -> Option<String> {
     let mut page = [0; PAGE];
-    let start = file.read(&mut page).ok().and_then(|length| page.get(..length))?;
+    let start = file.read_at(&mut page, 0).ok().and_then(|length| page.get(..length))?;
     // The kernel fills the page with whole lines, so with this much room left there are no more.
     if start.len() < PAGE / 2 {
         return Some(host::text(start.to_vec()));
     }
-    host::read_within(start.chain(file), LARGEST_FILE).ok()
+    file.rewind().and_then(|()| host::read_within(file, LARGEST_FILE)).ok()
 }
 
 pub(super) fn number(text: Option<String>) -> Option<u64> {

@@ -3,7 +3,6 @@
 use std::{
     fs,
     io::{self, Read, Write},
-    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
@@ -28,9 +27,9 @@ pub fn work() {
 }
 
 pub struct Pods {
-    /// Ours in each hierarchy, below the cgroup that this process is in.
-    roots: Vec<PathBuf>,
+    // In the order in which they must go.
     mounts: Vec<Mount>,
+    roots: Vec<Cgroup>,
     processes: Vec<Child>,
 }
 
@@ -39,11 +38,11 @@ impl Pods {
     pub fn start(host: &Host, count: usize) -> Self {
         fs::remove_dir_all(host.path("sys/fs/cgroup")).unwrap();
         let mut pods =
-            Self { roots: HIERARCHIES.map(root).into(), mounts: Vec::new(), processes: Vec::new() };
+            Self { roots: HIERARCHIES.map(Cgroup::new).into(), mounts: Vec::new(), processes: Vec::new() };
         let classes = "kubepods.slice/kubepods-burstable.slice";
-        ["", "system.slice", "kubepods.slice", classes].iter().for_each(|cgroup| pods.create(cgroup));
+        ["system.slice", "kubepods.slice", classes].iter().for_each(|cgroup| pods.create(cgroup));
         for (name, root) in HIERARCHIES.iter().zip(&pods.roots) {
-            pods.mounts.push(Mount::bind(host, &format!("sys/fs/cgroup/{name}"), root));
+            pods.mounts.push(Mount::bind(host, &format!("sys/fs/cgroup/{name}"), &root.0));
         }
         for index in 0..count {
             let uid = format!("{index:08x}-1111-2222-3333-444455556666");
@@ -82,19 +81,12 @@ impl Pods {
     }
 
     fn create(&self, cgroup: &str) {
-        for folder in self.roots.iter().map(|root| root.join(cgroup)) {
-            fs::create_dir(&folder).unwrap();
-            for file in
-                ["cpuset.cpus", "cpuset.mems"].iter().filter(|_| folder.starts_with("/sys/fs/cgroup/cpuset"))
-            {
-                fs::write(folder.join(file), fs::read(folder.join("..").join(file)).unwrap()).unwrap();
-            }
-        }
+        self.roots.iter().for_each(|root| root.create(cgroup));
     }
 
     fn set(&self, hierarchy: &str, cgroup: &str, file: &str, value: u32) {
         let root = &self.roots[HIERARCHIES.iter().position(|&name| name == hierarchy).unwrap()];
-        fs::write(root.join(cgroup).join(file), value.to_string()).unwrap();
+        fs::write(root.0.join(cgroup).join(file), value.to_string()).unwrap();
     }
 }
 
@@ -102,27 +94,9 @@ fn spin(process: &mut Child, seconds: u8) {
     process.stdin.as_mut().unwrap().write_all(&[seconds]).unwrap();
 }
 
-fn root(hierarchy: &str) -> PathBuf {
-    let (memberships, wanted) =
-        (fs::read_to_string("/proc/self/cgroup").unwrap(), hierarchy.replace("unified", ""));
-    let own = memberships.lines().find_map(|line| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        controllers.split(',').any(|name| name == wanted).then_some(path)
-    });
-    format!("/sys/fs/cgroup/{hierarchy}{}/plimsoll-footprint-{}", own.unwrap(), std::process::id()).into()
-}
-
-fn remove(cgroup: &Path) {
-    let entries = fs::read_dir(cgroup).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.path().is_dir()).for_each(|entry| remove(&entry.path()));
-    let _ = fs::remove_dir(cgroup);
-}
-
 impl Drop for Pods {
     fn drop(&mut self) {
         self.processes.iter_mut().for_each(|process| _ = process.kill());
         self.processes.iter_mut().for_each(|process| _ = process.wait());
-        self.mounts.clear();
-        self.roots.iter().for_each(|root| remove(root));
     }
 }

@@ -1,0 +1,56 @@
+//! Keeps open the files that are read each second. Opening and closing one costs more than reading it.
+
+use std::{collections::HashMap, fs::File, mem};
+
+use rustix::process::{Resource, getrlimit};
+
+use super::tree::{self, Tree};
+
+/// The kernel holds a page for each.
+const MOST_FILES: u64 = 4096;
+/// The rest of the process's descriptors are left to its clients and reports.
+const ONE_DESCRIPTOR_IN: u64 = 4;
+
+struct Kept {
+    file: File,
+    was_read: bool,
+}
+
+/// Dropping it closes them all.
+#[derive(Default)]
+pub(crate) struct KeptFiles {
+    by_path: HashMap<String, Kept>,
+    most: usize,
+}
+
+impl KeptFiles {
+    pub(super) fn make_room(&mut self, tree: &Tree) {
+        let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / ONE_DESCRIPTOR_IN;
+        // In a copy of the hierarchy, an open file would not show that another has taken its place.
+        self.most = if tree.is_the_kernels() { allowed.min(MOST_FILES) as usize } else { 0 };
+    }
+
+    /// A file of the v2 hierarchy. The kernel writes its text anew for each read from the start.
+    pub(super) fn read(&mut self, tree: &Tree, cgroup: &str, name: &str) -> Option<String> {
+        let path = tree::within(cgroup, name);
+        if let Some(kept) = self.by_path.get_mut(&path) {
+            kept.was_read = true;
+            if let Some(text) = tree::contents(&kept.file) {
+                return Some(text);
+            }
+            // Its cgroup has been removed, and there may be a new one of that name.
+            self.by_path.remove(&path);
+        }
+        let file = tree.open_unified(cgroup, name)?;
+        let text = tree::contents(&file)?;
+        if self.by_path.len() < self.most {
+            self.by_path.insert(path, Kept { file, was_read: true });
+        }
+        Some(text)
+    }
+
+    /// Those that have not been read since the last call.
+    pub(super) fn close_unread(&mut self) {
+        self.by_path.retain(|_, kept| mem::take(&mut kept.was_read));
+    }
+}
