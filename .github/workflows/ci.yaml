@@ -31,8 +31,8 @@ jobs:
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
-      # The cluster tier needs the hybrid cgroup layout, which hosted runners lack.
-      - run: tests/run lint macos unit agent linkers reports api support fleet vm
+      # The cgroups and cluster tiers need the hybrid cgroup layout, which hosted runners lack.
+      - run: tests/run lint macos unit agent linkers reports api support fleet soak vm
 
   version:
     if: github.ref_type == 'tag'

@@ -33,7 +33,7 @@ use crate::{
         listen, signals,
         tls::Certificate,
     },
-    source::host::HostPath,
+    source::{cgroup, host::HostPath},
     store::{
         CaptureFolder,
         state::{self, StateFile},
@@ -68,6 +68,7 @@ pub(crate) fn open_host(settings: &Settings) -> Result<HostPath, Mistakes> {
 /// The agent, until a signal stops it.
 pub(crate) async fn run(inputs: Inputs, settings: Settings) -> anyhow::Result<()> {
     memory::keep_one_heap();
+    cgroup::raise_descriptor_limit();
     let host = open_host(&settings)?;
     let (state_file, ledger) = settings.state_dir.as_deref().map(StateFile::open).unzip();
     let monitor = Arc::new(Monitor::new(settings.clone(), host, ledger.unwrap_or_default()));

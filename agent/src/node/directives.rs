@@ -25,8 +25,8 @@ pub(super) fn is_upgrading(node: &Node) -> bool {
         || CLIENTS.iter().any(|key| label(node, key).ends_with("paused-for-driver-upgrade"))
 }
 
-/// The text is a complaint about a value that makes no sense.
-pub(super) fn read(node: &Node) -> (Directives, Option<String>) {
+/// The texts are complaints about values that cannot be followed.
+pub(super) fn read(node: &Node) -> (Directives, Vec<String>) {
     let annotation = |key: &str| node.annotations().get(key).map(|value| value.trim());
     let is_changing = [
         (MIG_STATE, ["pending", "rebooting"].contains(&label(node, MIG_STATE))),
@@ -48,8 +48,14 @@ pub(super) fn read(node: &Node) -> (Directives, Option<String>) {
     let expected = node.labels().get(keys::EXPECTED_GPUS_LABEL);
     let expected_gpus =
         expected.and_then(|count| count.parse().ok()).filter(|&count| count <= crate::config::MOST_GPUS);
-    let complaint = expected.filter(|_| expected_gpus.is_none()).map(|value| {
+    let bad_count = expected.filter(|_| expected_gpus.is_none()).map(|value| {
         format!("the label {}={value} is no number of GPUs, and is ignored", keys::EXPECTED_GPUS_LABEL)
+    });
+    let too_many = ids.clone().nth(MOST_IDS).map(|_| {
+        format!(
+            "the annotation {} has more than {MOST_IDS} ids; the rest are ignored, so remove the old ones",
+            keys::ACKNOWLEDGE_ANNOTATION
+        )
     });
     let directives = Directives {
         is_known: true,
@@ -59,5 +65,5 @@ pub(super) fn read(node: &Node) -> (Directives, Option<String>) {
         acknowledged: ids.take(MOST_IDS).map(|id| printable(id).to_ascii_lowercase()).collect(),
         expected_gpus,
     };
-    (directives, complaint)
+    (directives, bad_count.into_iter().chain(too_many).collect())
 }

@@ -41,14 +41,14 @@ pub(crate) async fn keep_in_step(api: &NodeApi, agent: &impl Observer) {
 async fn follow(api: &NodeApi, agent: &impl Observer, seen: watch::Sender<Sight>) {
     let mut updates = pin!(api.watch(Duration::ZERO));
     let mut retry = Retry::default();
-    let (mut has_adopted, mut last_complaint) = (false, None);
+    let (mut has_adopted, mut last_complaints) = (false, Vec::new());
     loop {
         let sight = match updates.next().await.unwrap_or(Err(CallError::Expired)) {
             Ok(Some(node)) => {
-                let (directives, complaint) = directives::read(&node);
-                if complaint != last_complaint {
-                    complaint.iter().for_each(|complaint| warn!("{complaint}"));
-                    last_complaint = complaint;
+                let (directives, complaints) = directives::read(&node);
+                if complaints != last_complaints {
+                    complaints.iter().for_each(|complaint| warn!("{complaint}"));
+                    last_complaints = complaints;
                 }
                 agent.direct(directives);
                 agent.seen_node().update(&node);

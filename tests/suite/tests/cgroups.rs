@@ -5,7 +5,6 @@
 use std::{fs, path::PathBuf, process::Command};
 
 use plimsoll_suite::*;
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 struct Machine {
     // In the order in which they must go.
@@ -17,11 +16,19 @@ struct Machine {
 
 impl Machine {
     fn with_pods(count: usize) -> Self {
+        Self::with_descriptors(count, "1024:")
+    }
+
+    /// `limits` are the soft and the hard one, as `prlimit` takes them.
+    fn with_descriptors(count: usize, limits: &str) -> Self {
         let (host, cgroups) = (Host::plain(), Cgroup::new("unified"));
         cgroups.create("kubepods");
         (0..count).for_each(|uid| cgroups.create(&format!("kubepods/pod{uid}")));
         let mount = Mount::bind(&host, "sys/fs/cgroup", &cgroups.0);
-        Self { agent: Agent::start(&host, Agent::QUICK, &[]), mount, cgroups, host }
+        let (run, mut limited) = (plimsoll("run", &host), Command::new("prlimit"));
+        limited.env_clear().arg(format!("--nofile={limits}")).arg(run.get_program()).args(run.get_args());
+        limited.args(["--support-listen", "127.0.0.1:0"]);
+        Self { agent: Agent::spawn(&mut limited, Agent::QUICK), mount, cgroups, host }
     }
 
     /// Below `kubepods`, and sorted.
@@ -106,6 +113,8 @@ fn an_open_file_gives_fresh_figures_even_if_its_cgroup_is_made_again() {
 
     // So that the agent does not see the name gone in between.
     machine.agent.signal(Signal::STOP);
+    let status = format!("/proc/{}/status", machine.agent.process().0);
+    wait_until("the agent to stand still", || fs::read_to_string(&status).unwrap().contains("(stopped)"));
     wait_until("its removal", || fs::remove_dir(machine.cgroups.0.join("kubepods/pod0")).is_ok());
     machine.cgroups.create("kubepods/pod0");
     machine.agent.signal(Signal::CONT);
@@ -114,10 +123,15 @@ fn an_open_file_gives_fresh_figures_even_if_its_cgroup_is_made_again() {
 }
 
 #[test]
+fn a_low_soft_limit_on_descriptors_is_raised() {
+    let machine = Machine::with_descriptors(100, "128:1024");
+    let _load = machine.host.contend();
+    wait_to_equal("the number of open files", 200, || machine.open_files().len());
+}
+
+#[test]
 fn with_few_descriptors_a_quarter_are_kept_and_every_pod_is_still_read() {
-    let machine = Machine::with_pods(100);
-    let few = Rlimit { current: Some(128), maximum: Some(128) };
-    prlimit(Pid::from_raw(machine.agent.process().0 as i32), Resource::Nofile, few).unwrap();
+    let machine = Machine::with_descriptors(100, "128:128");
     let _load = machine.host.contend();
     wait_to_equal("the number of open files", 32, || machine.open_files().len());
 

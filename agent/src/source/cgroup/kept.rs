@@ -2,14 +2,34 @@
 
 use std::{collections::HashMap, fs::File, mem};
 
-use rustix::process::{Resource, getrlimit};
+use rustix::{
+    param::page_size,
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+};
 
 use super::tree::{self, Tree};
 
-/// The kernel holds a page for each.
-const MOST_FILES: u64 = 4096;
+/// The kernel holds a page for each file, which counts against the agent's memory limit.
+const MOST_BYTES: usize = 16 * 1024 * 1024;
 /// The rest of the process's descriptors are left to its clients and reports.
 const ONE_DESCRIPTOR_IN: u64 = 4;
+
+fn most_files() -> u64 {
+    (MOST_BYTES / page_size()) as u64
+}
+
+fn descriptor_limit() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// A container often starts with a soft limit of 1,024, far below its hard one. If this fails, fewer files are kept.
+pub(crate) fn raise_descriptor_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let wanted = (most_files() * ONE_DESCRIPTOR_IN).min(maximum.unwrap_or(u64::MAX));
+    if descriptor_limit() < wanted {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
+}
 
 struct Kept {
     file: File,
@@ -25,9 +45,9 @@ pub(crate) struct KeptFiles {
 
 impl KeptFiles {
     pub(super) fn make_room(&mut self, tree: &Tree) {
-        let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / ONE_DESCRIPTOR_IN;
+        let allowed = descriptor_limit() / ONE_DESCRIPTOR_IN;
         // In a copy of the hierarchy, an open file would not show that another has taken its place.
-        self.most = if tree.is_the_kernels() { allowed.min(MOST_FILES) as usize } else { 0 };
+        self.most = if tree.is_the_kernels() { allowed.min(most_files()) as usize } else { 0 };
     }
 
     /// A file of the v2 hierarchy. The kernel writes its text anew for each read from the start.
@@ -35,14 +55,14 @@ impl KeptFiles {
         let path = tree::within(cgroup, name);
         if let Some(kept) = self.by_path.get_mut(&path) {
             kept.was_read = true;
-            if let Some(text) = tree::contents(&kept.file) {
+            if let Some(text) = tree.contents(&kept.file) {
                 return Some(text);
             }
             // Its cgroup has been removed, and there may be a new one of that name.
             self.by_path.remove(&path);
         }
         let file = tree.open_unified(cgroup, name)?;
-        let text = tree::contents(&file)?;
+        let text = tree.contents(&file)?;
         if self.by_path.len() < self.most {
             self.by_path.insert(path, Kept { file, was_read: true });
         }

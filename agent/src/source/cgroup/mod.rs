@@ -1,7 +1,7 @@
 //! Reads the cgroups of the pods and of what runs beside them.
 //!
 //! Pods come and go in the middle of a read. One whose pressure cannot be read is left out, and any
-//! other file that cannot be read costs one field.
+//! other file that cannot be read costs one field. A shortage of descriptors or memory fails the whole reading.
 
 mod cpu;
 mod details;
@@ -11,6 +11,7 @@ mod layout;
 mod memory;
 mod names;
 mod raw;
+mod shortage;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -19,7 +20,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use super::{host::HostPath, pressure};
 use crate::model::{Group, Groups, Owner, Pod, Reading, Resource};
-pub(crate) use kept::KeptFiles;
+pub(crate) use kept::{KeptFiles, raise_descriptor_limit};
 use layout::Found;
 use names::Names;
 pub(crate) use names::ProcessOwners;
@@ -47,22 +48,26 @@ pub(crate) struct Survey<'a> {
 
 /// The groups' files for `request.resources` are left in `kept`, since they will be wanted again in a second.
 pub(crate) fn read(request: &Request<'_>, kept: &mut KeptFiles) -> Reading<Groups> {
-    let groups = read_groups(request, kept);
+    let groups = match Tree::open(request.host) {
+        Ok(Some(mut tree)) => {
+            let groups = read_groups(&mut tree, request, kept);
+            tree.shortage.check().map_or_else(Reading::failed, |()| groups)
+        }
+        Ok(None) => Reading::absent(format!("there is no cgroup v2 hierarchy, {WEAKER}")),
+        Err(why) => Reading::failed(why),
+    };
     kept.close_unread();
     groups
 }
 
-fn read_groups(request: &Request<'_>, kept: &mut KeptFiles) -> Reading<Groups> {
-    let Some(mut tree) = Tree::open(request.host) else {
-        return Reading::absent(format!("there is no cgroup v2 hierarchy, {WEAKER}"));
-    };
-    let layout = match layout::discover(&tree) {
+fn read_groups(tree: &mut Tree, request: &Request<'_>, kept: &mut KeptFiles) -> Reading<Groups> {
+    let layout = match layout::discover(tree) {
         Ok(Some(layout)) => layout,
         Ok(None) => return Reading::absent(format!("the kubelet has no cgroups here, {WEAKER}")),
         Err(why) => return Reading::failed(why),
     };
     tree.start_from(&layout.shared);
-    kept.make_room(&tree);
+    kept.make_room(tree);
     let has_pressure =
         |root: &String| tree.unified(root, "cpu.pressure").is_some_and(|text| pressure::parse(&text).is_ok());
     if !layout.pod_roots.iter().any(has_pressure) {
@@ -75,17 +80,17 @@ fn read_groups(request: &Request<'_>, kept: &mut KeptFiles) -> Reading<Groups> {
     let mut groups: Vec<Group> = layout
         .groups
         .into_iter()
-        .filter_map(|found| read_group(&tree, found, request, &mut names, kept))
+        .filter_map(|found| read_group(tree, found, request, &mut names, kept))
         .collect();
     groups.sort_by(|a, b| a.path.cmp(&b.path));
     if let Some(previous) = request.previous {
-        details::follow_cpusets(&tree, request.host, previous, &mut groups);
+        details::follow_cpusets(tree, request.host, previous, &mut groups);
     }
     let mut resources = request.resources.to_vec();
     if let Some(survey) = request.survey {
         let mut more = details::waited_for(&groups, survey.last);
         more.retain(|resource| !resources.contains(resource));
-        groups.iter_mut().for_each(|group| details::read(&tree, request.host, group, &more));
+        groups.iter_mut().for_each(|group| details::read(tree, request.host, group, &more));
         resources.extend(more);
     }
     let has_memory = resources.contains(&Resource::Memory);
@@ -93,8 +98,8 @@ fn read_groups(request: &Request<'_>, kept: &mut KeptFiles) -> Reading<Groups> {
     Reading::up(Groups {
         resources,
         groups,
-        shared_memory: shared.filter_map(|path| memory::limit(&tree, path)).collect(),
-        pods_weight: layout.pod_roots.iter().filter_map(|root| cpu::weight(&tree, root)).max(),
+        shared_memory: shared.filter_map(|path| memory::limit(tree, path)).collect(),
+        pods_weight: layout.pod_roots.iter().filter_map(|root| cpu::weight(tree, root)).max(),
     })
 }
 

@@ -23,7 +23,7 @@ pub(crate) fn raw<'a>(
     host: &'a HostPath,
     log_dir: &'a Path,
 ) -> Result<Option<impl Iterator<Item = (String, Excerpt)> + 'a>, String> {
-    let Some(tree) = Tree::open(host) else { return Ok(None) };
+    let Some(tree) = Tree::open(host)? else { return Ok(None) };
     let (shared, groups) = match layout::discover(&tree)? {
         Some(layout) => {
             (layout.shared, layout.groups.into_iter().map(|found| (found.path, Some(found.owner))).collect())

@@ -6,14 +6,15 @@
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::Seek,
+    io::{Read, Seek, SeekFrom},
     mem::MaybeUninit,
-    os::{fd::OwnedFd, unix::fs::FileExt},
+    os::fd::OwnedFd,
     path::PathBuf,
 };
 
 use rustix::fs::{AtFlags, FileType, FsWord, Mode, OFlags, RawDir, RawDirEntry};
 
+use super::shortage::Shortage;
 use crate::source::host::{self, HostPath};
 
 const MOUNTS: &str = "sys/fs/cgroup";
@@ -32,12 +33,20 @@ pub(super) struct Tree {
     legacy: BTreeMap<&'static str, OwnedFd>,
     /// Cgroups of the v2 hierarchy, by their paths with a final slash.
     shortcuts: Vec<(String, OwnedFd)>,
+    pub(super) shortage: Shortage,
 }
 
 impl Tree {
-    pub(super) fn open(host: &HostPath) -> Option<Self> {
+    /// `None` if there is no v2 hierarchy.
+    pub(super) fn open(host: &HostPath) -> Result<Option<Self>, String> {
+        let shortage = Shortage::default();
+        let tree = Self::find(host, &shortage);
+        shortage.check().map(|()| tree)
+    }
+
+    fn find(host: &HostPath, shortage: &Shortage) -> Option<Self> {
         let mounts = host.join(MOUNTS).ok()?;
-        let open = |root: &HostPath| rustix::fs::open(root.real(), FOLDER, Mode::empty()).ok();
+        let open = |root: &HostPath| shortage.note(rustix::fs::open(root.real(), FOLDER, Mode::empty()));
         let (unified, legacy) = if mounts.has("cgroup.controllers") {
             (mounts, BTreeMap::new())
         } else {
@@ -47,7 +56,13 @@ impl Tree {
                 ["cpu", "cpuset", "memory", "blkio"].into_iter().filter_map(mounted).collect(),
             )
         };
-        Some(Self { unified_path: unified.real(), unified: open(&unified)?, legacy, shortcuts: Vec::new() })
+        Some(Self {
+            unified_path: unified.real(),
+            unified: open(&unified)?,
+            legacy,
+            shortcuts: Vec::new(),
+            shortage: Shortage::default(),
+        })
     }
 
     /// Keeps these open too. Walking down to the pods is a tenth of what reading them costs.
@@ -71,24 +86,47 @@ impl Tree {
 
     pub(super) fn open_unified(&self, cgroup: &str, file: &str) -> Option<File> {
         let (folder, rest) = self.approach(cgroup);
-        open(folder, rest, file)
+        self.open_in(folder, rest, file)
     }
 
     pub(super) fn unified(&self, cgroup: &str, file: &str) -> Option<String> {
-        contents(&self.open_unified(cgroup, file)?)
+        self.contents(&self.open_unified(cgroup, file)?)
     }
 
     /// `None` if the controller is in the v2 hierarchy.
     pub(super) fn legacy(&self, controller: &str) -> Option<impl Fn(&str, &str) -> Option<String>> {
         let root = self.legacy.get(controller)?;
-        Some(move |cgroup: &str, file: &str| contents(&open(root, cgroup, file)?))
+        Some(move |cgroup: &str, file: &str| self.contents(&self.open_in(root, cgroup, file)?))
+    }
+
+    /// A cgroup file system holds no links or devices, so this skips the checks of `HostPath::read`,
+    /// which would treble the cost of thousands of reads.
+    fn open_in(&self, folder: &OwnedFd, cgroup: &str, file: &str) -> Option<File> {
+        self.shortage
+            .note(rustix::fs::openat(folder, within(cgroup, file), host::READING, Mode::empty()))
+            .map(File::from)
+    }
+
+    /// From the start, however often it has been read.
+    pub(super) fn contents(&self, mut file: &File) -> Option<String> {
+        let mut page = [0; PAGE];
+        let length = self.shortage.note(rustix::io::pread(file, &mut page, 0))?;
+        let start = page.get(..length)?;
+        // The kernel fills the page with whole lines, so with this much room left there are no more.
+        if length < PAGE / 2 {
+            return Some(host::text(start.to_vec()));
+        }
+        file.seek(SeekFrom::Start(length as u64)).ok()?;
+        host::read_within(start.chain(file), LARGEST_FILE).ok()
     }
 
     /// A cgroup that has just gone has none.
     fn first_children(&self, cgroup: &str, most: usize) -> Vec<String> {
         let (mut found, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 2 * PAGE]);
         let (above, rest) = self.approach(cgroup);
-        let Ok(folder) = rustix::fs::openat(above, within(rest, "."), FOLDER, Mode::empty()) else {
+        let Some(folder) =
+            self.shortage.note(rustix::fs::openat(above, within(rest, "."), FOLDER, Mode::empty()))
+        else {
             return found;
         };
         let mut entries = RawDir::new(&folder, &mut buffer);
@@ -134,23 +172,6 @@ fn is_folder(parent: &OwnedFd, entry: &RawDirEntry<'_>) -> bool {
             .is_ok_and(|found| FileType::from_raw_mode(found.st_mode).is_dir()),
         kind => kind.is_dir(),
     }
-}
-
-/// A cgroup file system holds no links or devices, so this skips the checks of `HostPath::read`,
-/// which would treble the cost of thousands of reads.
-fn open(root: &OwnedFd, cgroup: &str, file: &str) -> Option<File> {
-    rustix::fs::openat(root, within(cgroup, file), host::READING, Mode::empty()).ok().map(File::from)
-}
-
-/// From the start, however often it has been read.
-pub(super) fn contents(mut file: &File) -> Option<String> {
-    let mut page = [0; PAGE];
-    let start = file.read_at(&mut page, 0).ok().and_then(|length| page.get(..length))?;
-    // The kernel fills the page with whole lines, so with this much room left there are no more.
-    if start.len() < PAGE / 2 {
-        return Some(host::text(start.to_vec()));
-    }
-    file.rewind().and_then(|()| host::read_within(file, LARGEST_FILE)).ok()
 }
 
 pub(super) fn number(text: Option<String>) -> Option<u64> {

@@ -122,6 +122,8 @@ fn a_label_says_how_many_gpus_to_expect_and_the_check_can_be_switched_off() {
     let agent = installation.start(node, &host, SETTINGS);
     kubectl("label node plimsoll-short plimsoll/expected-gpus=many");
     agent.wait_for_log("plimsoll/expected-gpus=many is no number of GPUs");
+    kubectl(&format!("annotate node plimsoll-short plimsoll/acknowledge={}", ["old"; 257].join(",")));
+    agent.wait_for_log("plimsoll/acknowledge has more than 256 ids");
     kubectl("label node plimsoll-short --overwrite plimsoll/expected-gpus=4");
     node.wait_for_taints(&[FAULT]);
     assert!(node.condition("GPUFault")["message"].as_str().unwrap().contains("it has 2 of 4 expected GPUs"));
