@@ -2,6 +2,7 @@
 
 mod captures;
 mod commands;
+mod descriptors;
 mod devices;
 mod evidence;
 mod faults;

@@ -1,7 +1,6 @@
-use std::{fs::File, path::Path, process::Command};
+use std::{fs::File, process::Command};
 
 use plimsoll_suite::*;
-use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
 const STALLED: &str =
     r#"plimsoll_pod_pressure_stall_seconds_total{resource="cpu",kind="some",namespace="web",pod="api"} 1.5"#;
@@ -42,29 +41,6 @@ fn a_self_limited_pod_is_reported_with_its_limit_and_is_no_problem() {
         "{table}"
     );
     assert!(!agent.log().contains("problem"));
-}
-
-#[test]
-fn running_out_of_descriptors_is_not_taken_for_a_node_without_pods_or_limits() {
-    let host = Host::plain();
-    host.add_pod("web", "api", "2222");
-    let _load = host.throttle("2222");
-    let agent = Agent::start(&host, Agent::QUICK, &[]);
-    let self_limited = r#"plimsoll_pod_self_limited{resource="cpu",namespace="web",pod="api"} 1"#;
-    agent.wait_for_metrics(self_limited);
-
-    let (pid, usual) = (agent.process().0, getrlimit(Resource::Nofile));
-    let set = |limit| prlimit(Pid::from_raw(pid as i32), Resource::Nofile, limit).unwrap();
-    wait_until("the cause to be named", || {
-        // One is enough for the node's pressure, and too few for the cgroups.
-        let spare = (0..).find(|number| !Path::new(&format!("/proc/{pid}/fd/{number}")).is_symlink());
-        set(Rlimit { current: Some(spare.unwrap() + 1), ..usual });
-        agent.log().contains("cannot read the cgroups: Too many open files")
-    });
-    set(usual);
-    agent.wait_for_metrics(self_limited);
-    assert!(!agent.log().contains("node-wide figures alone"), "{}", agent.log());
-    assert!(!agent.log().contains("problem"), "{}", agent.log());
 }
 
 #[test]
