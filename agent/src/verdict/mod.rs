@@ -50,7 +50,7 @@ pub(crate) struct Rules {
     suspected: BTreeMap<Resource, Duration>,
     has_per_pod_data: bool,
     shared_pool: Option<CpuSet>,
-    /// Whether a survey has passed it by since it was read.
+    /// Whether a survey has passed it by, or a reading has failed, since it was read.
     is_pool_old: bool,
     last_survey: Option<Arc<Groups>>,
     self_limited: Arc<Vec<SelfLimited>>,
@@ -102,7 +102,10 @@ impl Rules {
     pub(crate) fn step(&mut self, sample: Sample, settings: &Contention, now: Timestamp) {
         if let Some(reading) = &sample.groups {
             self.has_per_pod_data = reading.data().is_some();
-            if reading.data().is_none_or(|groups| groups.resources.contains(&Resource::Cpu)) {
+            if matches!(reading, Reading::Failed { .. }) {
+                // Without it, a full pool among idle CPUs would pass for calm.
+                self.is_pool_old = true;
+            } else if reading.data().is_none_or(|groups| groups.resources.contains(&Resource::Cpu)) {
                 (self.shared_pool, self.is_pool_old) = (reading.data().and_then(cpu::shared_pool), false);
             }
         }
@@ -122,7 +125,8 @@ impl Rules {
         self.self_limited = Arc::new(
             step.map(|(before, after)| self_limited::find(GroupsStep { before, after })).unwrap_or_default(),
         );
-        self.is_pool_old = latest.as_ref().is_some_and(|groups| !groups.resources.contains(&Resource::Cpu));
+        self.is_pool_old = matches!(reading, Reading::Failed { .. })
+            || latest.as_ref().is_some_and(|groups| !groups.resources.contains(&Resource::Cpu));
         self.last_survey = latest;
     }
 

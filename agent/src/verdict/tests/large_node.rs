@@ -1,7 +1,10 @@
 //! 192 CPUs and 250 pods: no constant in the rules may assume a small machine.
 
 use super::machine::{Machine, Work, work};
-use crate::model::{CpuSet, Groups, Reading, Resource, State, Verdict};
+use crate::{
+    model::{CpuSet, Groups, Reading, Resource, State, Verdict},
+    verdict::Sample,
+};
 
 const CPUS: u32 = 192;
 
@@ -93,6 +96,26 @@ fn a_saturated_shared_pool_is_a_problem_whatever_the_exclusive_cpus_do() {
             "{message}"
         );
     }
+}
+
+#[test]
+fn a_saturated_shared_pool_does_not_pass_for_calm_while_the_pods_cannot_be_read() {
+    let (mut machine, works) = (Machine::new(CPUS), with_exclusive_cpus(0, 48));
+    assert_eq!(machine.live(40, &works)[0], State::Problem);
+    let fail = |sample: &mut Sample| sample.groups = Some(Reading::failed("too many open files"));
+    assert_eq!(machine.live_with(10, &works, fail)[0], State::Problem);
+    assert_eq!(machine.live_with(120, &works, fail)[0], State::Unknown);
+}
+
+#[test]
+fn a_queue_has_the_pool_read_again_if_the_last_survey_failed() {
+    let mut machine = Machine::new(CPUS);
+    machine.live(2, &[]);
+    machine.rules.survey(&Reading::failed("too many open files"));
+    assert_eq!(
+        machine.wanted_next(&[one_each("busy", 0..16), one_each("more", 0..16)].concat()),
+        [Resource::Cpu]
+    );
 }
 
 #[test]
