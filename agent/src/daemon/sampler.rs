@@ -37,9 +37,11 @@ impl Sampler {
         let wanted = wanted(&sample);
         let is_survey =
             self.surveyed_at.is_none_or(|at| sample.at.saturating_sub(at) >= settings.pods.interval);
-        if !is_survey && wanted.is_empty() {
+        if wanted.is_empty() {
             self.kept = cgroup::KeptFiles::default();
-            return (sample, None);
+            if !is_survey {
+                return (sample, None);
+            }
         }
         let groups = cgroup::read(
             &cgroup::Request {

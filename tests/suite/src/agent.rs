@@ -2,11 +2,12 @@
 
 use std::{
     fs::{self, File},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command},
+    time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -108,6 +109,24 @@ impl Agent {
                 self.status()["sources"]["load"]["data"]["memory"]["totalBytes"] == mark * 1024
             });
         }
+    }
+
+    /// Leaves it `spare` descriptors until it has logged each of `complaints`, and for long enough to raise a problem
+    /// with the `QUICK` settings.
+    pub fn starve(&self, spare: u64, complaints: &[&str]) {
+        let (pid, maximum) = (self.process().0, getrlimit(Resource::Nofile).maximum);
+        let set = |limit| prlimit(Some(Pid::from_child(&self.child)), Resource::Nofile, limit).unwrap();
+        let (mut usual, started) = (None, Instant::now());
+        wait_until("the cause to be named", || {
+            let first_free =
+                (0..).find(|number| !Path::new(&format!("/proc/{pid}/fd/{number}")).is_symlink());
+            usual.get_or_insert(set(Rlimit { current: Some(first_free.unwrap() + spare), maximum }));
+            started.elapsed() > Duration::from_secs(4)
+                && complaints
+                    .iter()
+                    .all(|complaint| self.log().contains(&format!("{complaint}: Too many open files")))
+        });
+        set(usual.unwrap());
     }
 
     pub fn reload(&self, settings: &str) {

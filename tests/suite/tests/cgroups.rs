@@ -123,6 +123,24 @@ fn an_open_file_gives_fresh_figures_even_if_its_cgroup_is_made_again() {
 }
 
 #[test]
+fn after_a_shortage_no_file_is_kept_until_the_next_contention() {
+    let machine = Machine::with_pods(2);
+    let load = machine.host.contend();
+    machine.wait_for_open_files_of(&[0, 1]);
+
+    machine.agent.starve(1, &["cannot read the cgroups"]);
+    assert!(machine.stall(0) > 0);
+    machine.wait_to_see_the_kernels_totals(0..2);
+    machine.wait_for_open_files_of(&[]);
+
+    drop(load);
+    // The pods are read for five seconds after the pressure.
+    machine.agent.let_sample(&machine.host, 8);
+    let _load = machine.host.contend();
+    machine.wait_for_open_files_of(&[0, 1]);
+}
+
+#[test]
 fn a_low_soft_limit_on_descriptors_is_raised() {
     let machine = Machine::with_descriptors(100, "128:1024");
     let _load = machine.host.contend();

@@ -24,7 +24,10 @@ pub(super) fn pressure(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
 pub(super) fn cgroups(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
     let groups = cgroup::raw(&subject.host, &subject.settings.pods.log_dir).map_err(Halt::Failed)?;
     let mut groups = groups.ok_or_else(|| Halt::Absent("there is no cgroup v2 hierarchy".to_owned()))?;
-    groups.try_for_each(|(name, text)| sink.text(&format!("cgroups/{name}.txt"), text))
+    groups.try_for_each(|group| {
+        let (name, text) = group.map_err(Halt::Failed)?;
+        sink.text(&format!("cgroups/{name}.txt"), text)
+    })
 }
 
 pub(super) fn system(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {

@@ -95,7 +95,8 @@ fn affinity(tree: &Tree, host: &HostPath, members: &[String]) -> Option<CpuSet> 
     }
     let procfs = host.join("proc").ok()?;
     let (mut allowed, mut runnable) = (CpuSet::default(), 0);
-    for status in threads.iter().filter_map(|id| procfs.read(&format!("{id}/status"), LARGEST_STATUS).ok()) {
+    let status_of = |id: &u32| tree.shortage.note(procfs.read(&format!("{id}/status"), LARGEST_STATUS));
+    for status in threads.iter().filter_map(status_of) {
         let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         if field("State:")?.starts_with('R') {
             allowed.extend(CpuSet::parse(field("Cpus_allowed_list:")?)?.iter());

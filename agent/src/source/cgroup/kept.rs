@@ -41,13 +41,15 @@ struct Kept {
 pub(crate) struct KeptFiles {
     by_path: HashMap<String, Kept>,
     most: usize,
+    has_given_up: bool,
 }
 
 impl KeptFiles {
     pub(super) fn make_room(&mut self, tree: &Tree) {
         let allowed = descriptor_limit() / ONE_DESCRIPTOR_IN;
         // In a copy of the hierarchy, an open file would not show that another has taken its place.
-        self.most = if tree.is_the_kernels() { allowed.min(most_files()) as usize } else { 0 };
+        let may_keep = !self.has_given_up && tree.is_the_kernels();
+        self.most = if may_keep { allowed.min(most_files()) as usize } else { 0 };
     }
 
     /// A file of the v2 hierarchy. The kernel writes its text anew for each read from the start.
@@ -67,6 +69,11 @@ impl KeptFiles {
             self.by_path.insert(path, Kept { file, was_read: true });
         }
         Some(text)
+    }
+
+    /// After a shortage, which keeping them again might bring back.
+    pub(super) fn give_up(&mut self) {
+        *self = Self { has_given_up: true, ..Self::default() };
     }
 
     /// Those that have not been read since the last call.

@@ -48,16 +48,18 @@ pub(crate) struct Survey<'a> {
 
 /// The groups' files for `request.resources` are left in `kept`, since they will be wanted again in a second.
 pub(crate) fn read(request: &Request<'_>, kept: &mut KeptFiles) -> Reading<Groups> {
-    let groups = match Tree::open(request.host) {
-        Ok(Some(mut tree)) => {
-            let groups = read_groups(&mut tree, request, kept);
-            tree.shortage.check().map_or_else(Reading::failed, |()| groups)
-        }
-        Ok(None) => Reading::absent(format!("there is no cgroup v2 hierarchy, {WEAKER}")),
-        Err(why) => Reading::failed(why),
-    };
+    let outcome = Tree::open(request.host).and_then(|tree| {
+        let Some(mut tree) = tree else {
+            return Ok(Reading::absent(format!("there is no cgroup v2 hierarchy, {WEAKER}")));
+        };
+        let groups = read_groups(&mut tree, request, kept);
+        tree.shortage.check().map(|()| groups)
+    });
     kept.close_unread();
-    groups
+    outcome.unwrap_or_else(|shortage| {
+        kept.give_up();
+        Reading::failed(shortage)
+    })
 }
 
 fn read_groups(tree: &mut Tree, request: &Request<'_>, kept: &mut KeptFiles) -> Reading<Groups> {

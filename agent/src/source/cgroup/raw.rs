@@ -18,11 +18,14 @@ const LEGACY: [(&str, &str); 4] = [
 ];
 const LARGEST_TEXT: usize = 256 << 10;
 
-/// A name and a text for each group, read as they are asked for. `None` without a cgroup v2 hierarchy.
+/// A group's name and text, or the shortage that kept some of it from being read.
+type Listing = Result<(String, Excerpt), String>;
+
+/// Each group is read as it is asked for. `None` without a cgroup v2 hierarchy.
 pub(crate) fn raw<'a>(
     host: &'a HostPath,
     log_dir: &'a Path,
-) -> Result<Option<impl Iterator<Item = (String, Excerpt)> + 'a>, String> {
+) -> Result<Option<impl Iterator<Item = Listing> + 'a>, String> {
     let Some(tree) = Tree::open(host)? else { return Ok(None) };
     let (shared, groups) = match layout::discover(&tree)? {
         Some(layout) => {
@@ -32,7 +35,7 @@ pub(crate) fn raw<'a>(
             (vec![String::new()], tree.children("")?.into_iter().map(|path| (path, None)).collect::<Vec<_>>())
         }
     };
-    let above = ("above-the-pods".to_owned(), files(&tree, &shared));
+    let above = listing(&tree, "above-the-pods".to_owned(), &shared);
     let mut names = Names::new(host, log_dir);
     let below = groups.into_iter().map(move |(path, owner)| {
         let name = match owner {
@@ -44,9 +47,14 @@ pub(crate) fn raw<'a>(
             }
             _ => format!("others/{}", path.replace('/', "_")),
         };
-        (name, files(&tree, &tree.with_descendants(&path)))
+        listing(&tree, name, &tree.with_descendants(&path))
     });
     Ok(Some([above].into_iter().chain(below)))
+}
+
+fn listing(tree: &Tree, name: String, cgroups: &[String]) -> Listing {
+    let text = files(tree, cgroups);
+    tree.shortage.check().map(|()| (name, text))
 }
 
 fn files(tree: &Tree, cgroups: &[String]) -> Excerpt {

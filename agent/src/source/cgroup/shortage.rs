@@ -10,11 +10,15 @@ use rustix::io::Errno;
 pub(super) struct Shortage(Cell<Option<Errno>>);
 
 impl Shortage {
-    pub(super) fn note<T>(&self, outcome: Result<T, Errno>) -> Option<T> {
-        if let Err(errno @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM)) = outcome {
-            self.0.set(Some(errno));
+    pub(super) fn note<T>(&self, outcome: Result<T, impl Into<io::Error>>) -> Option<T> {
+        let errno = match outcome {
+            Ok(value) => return Some(value),
+            Err(error) => Errno::from_io_error(&error.into()),
+        };
+        if matches!(errno, Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM)) {
+            self.0.set(errno);
         }
-        outcome.ok()
+        None
     }
 
     /// Fails if anything noted so far met a shortage.

@@ -117,7 +117,7 @@ impl Tree {
             return Some(host::text(start.to_vec()));
         }
         file.seek(SeekFrom::Start(length as u64)).ok()?;
-        host::read_within(start.chain(file), LARGEST_FILE).ok()
+        self.shortage.note(host::read_within(start.chain(file), LARGEST_FILE))
     }
 
     /// A cgroup that has just gone has none.
@@ -131,7 +131,7 @@ impl Tree {
         };
         let mut entries = RawDir::new(&folder, &mut buffer);
         while found.len() < most
-            && let Some(Ok(entry)) = entries.next()
+            && let Some(entry) = entries.next().and_then(|entry| self.shortage.note(entry))
         {
             let name = entry.file_name().to_str().ok().filter(|name| !matches!(*name, "." | ".."));
             found.extend(name.filter(|_| is_folder(&folder, &entry)).map(|name| within(cgroup, name)));
