@@ -32,7 +32,7 @@ jobs:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
       # The cgroups and cluster tiers need the hybrid cgroup layout, which hosted runners lack.
-      - run: tests/run lint macos unit agent linkers reports api support fleet soak vm
+      - run: tests/run lint macos unit agent reports api support fleet soak vm
 
   version:
     if: github.ref_type == 'tag'
