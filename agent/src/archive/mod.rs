@@ -17,7 +17,7 @@ use ring::digest;
 pub(crate) use redact::Redactor;
 
 /// File systems allow 255 bytes, and a name may get a number to tell it from its twin.
-const LONGEST_NAME: usize = 200;
+const MAX_NAME_LENGTH: usize = 200;
 
 pub(crate) struct Archive<W: Write> {
     tar: tar::Builder<GzEncoder<W>>,
@@ -86,7 +86,7 @@ fn harmless(name: &str) -> String {
         _ if c.is_ascii_alphanumeric() => c,
         _ => '_',
     };
-    let name: String = name.chars().take(LONGEST_NAME).enumerate().map(plain).collect();
+    let name: String = name.chars().take(MAX_NAME_LENGTH).enumerate().map(plain).collect();
     if name.is_empty() { "_".to_owned() } else { name }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     support::{Cluster, Target},
 };
 
-const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -48,6 +48,6 @@ pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
     let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
     parsed
         .ok()
-        .filter(|&parsed| parsed <= LONGEST_DURATION)
+        .filter(|&parsed| parsed <= MAX_DURATION)
         .ok_or("give a duration like 90s, 5m or 2h, up to a year")
 }

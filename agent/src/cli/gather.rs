@@ -25,7 +25,7 @@ use crate::{
     },
 };
 
-const LONGEST_PATTERNS: usize = 4096;
+const MAX_PATTERNS_LENGTH: usize = 4096;
 const AFTER_HELP: &str = "\
 By default it covers every node that has a problem or an accelerator. Exits with 1 if anything is
 missing; the rest is still there, also after Ctrl-C.
@@ -100,8 +100,8 @@ impl Args {
 
     fn patterns(&self) -> Result<Option<regex::bytes::Regex>, Misuse> {
         let mistake = |why: String| Misuse(format!("--redact: {why}"));
-        if self.redact.iter().map(String::len).sum::<usize>() > LONGEST_PATTERNS {
-            return Err(mistake(format!("the patterns are over the limit of {LONGEST_PATTERNS} bytes")));
+        if self.redact.iter().map(String::len).sum::<usize>() > MAX_PATTERNS_LENGTH {
+            return Err(mistake(format!("the patterns are over the limit of {MAX_PATTERNS_LENGTH} bytes")));
         }
         self.redact.iter().try_for_each(|pattern| config::compile(pattern).map(drop)).map_err(mistake)?;
         let all = self.redact.iter().map(|pattern| format!("(?:{pattern})")).collect::<Vec<_>>().join("|");

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::model::text::printable;
 
-const LARGEST_FILE: usize = 256 * 1024;
+const MAX_FILE_BYTES: usize = 256 * 1024;
 
 /// Applies what is right in the file to `settings`, and returns the mistakes.
 pub(super) fn apply(path: &Path, settings: &mut Settings) -> Vec<String> {
@@ -42,12 +42,12 @@ pub(super) fn apply(path: &Path, settings: &mut Settings) -> Vec<String> {
 fn read(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("cannot be read: {error}; check the path given to --config"))?;
-    if bytes.len() > LARGEST_FILE {
+    if bytes.len() > MAX_FILE_BYTES {
         return Err(format!(
             "is larger than the limit of {} KiB; is it a settings file?",
-            LARGEST_FILE / 1024
+            MAX_FILE_BYTES / 1024
         ));
     }
     // This follows a byte-order mark, UTF-16 included. Stray bytes matter only outside comments.
@@ -135,7 +135,7 @@ impl Walk<'_> {
             }
             Event::Scalar(text, _, anchor, _) => {
                 // Each alias makes a copy. A longer text is a mistake where it stands.
-                if text.len() <= value::LONGEST_VALUE {
+                if text.len() <= value::MAX_VALUE_LENGTH {
                     self.anchors.insert(anchor, text.to_string());
                 }
                 Node::Text(text.into_owned())
@@ -199,9 +199,9 @@ impl Walk<'_> {
             self.skip(&item);
             length += if let Node::Text(text) = &item { text.len() + 1 } else { 0 };
             // At once, since each pattern takes a while to compile.
-            if length > value::LONGEST_VALUE + 1 {
+            if length > value::MAX_VALUE_LENGTH + 1 {
                 self.skip(&Node::List);
-                let why = format!("the list is longer than the limit of {} bytes", value::LONGEST_VALUE);
+                let why = format!("the list is longer than the limit of {} bytes", value::MAX_VALUE_LENGTH);
                 self.mistakes.push((line, format!("{key}: {why}")));
                 return Node::Null;
             }

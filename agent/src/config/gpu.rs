@@ -7,9 +7,9 @@ use humantime::format_duration;
 use super::value;
 use crate::model::{Action, text::printable};
 
-const MOST_REPEATS: usize = 1000;
-const LONGEST_WINDOW: Duration = Duration::from_secs(7 * 24 * 3600);
-const HIGHEST_CODE: u32 = 99_999;
+const MAX_REPEATS: usize = 1000;
+const MAX_WINDOW: Duration = Duration::from_secs(7 * 24 * 3600);
+const MAX_CODE: u32 = 99_999;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Gpu {
@@ -47,14 +47,13 @@ fn xid_rule(text: &str) -> Result<(u32, XidRule), String> {
         )
     };
     let (code, rule) = text.split_once(':').ok_or_else(malformed)?;
-    let code =
-        code.trim().parse().ok().filter(|code| (1..=HIGHEST_CODE).contains(code)).ok_or_else(malformed)?;
+    let code = code.trim().parse().ok().filter(|code| (1..=MAX_CODE).contains(code)).ok_or_else(malformed)?;
     let rule = match rule.split_whitespace().collect::<Vec<_>>().as_slice() {
         [action] => XidRule { action: value::choice(action)?, count: 1, window: Duration::ZERO },
         [action, "after", count, "in", window @ ..] => XidRule {
             action: value::choice(action)?,
-            count: value::whole(count, 1..=MOST_REPEATS)?,
-            window: value::duration(&window.join(" "), Duration::from_secs(1)..=LONGEST_WINDOW)?,
+            count: value::whole(count, 1..=MAX_REPEATS)?,
+            window: value::duration(&window.join(" "), Duration::from_secs(1)..=MAX_WINDOW)?,
         },
         _ => return Err(malformed()),
     };

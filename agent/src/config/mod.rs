@@ -32,7 +32,7 @@ pub(crate) use table::PATTERNS;
 use table::{SETTINGS, Setting};
 pub(crate) use value::address;
 
-pub(crate) const MOST_GPUS: usize = 256;
+pub(crate) const MAX_GPUS: usize = 256;
 
 named_enum! {
     /// Another exporter, whose series are served beside our own.

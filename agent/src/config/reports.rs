@@ -7,7 +7,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use super::value;
 use crate::model::{named_enum, text::printable};
 
-const LARGEST_COMPILED_PATTERN: usize = 1 << 20;
+const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
 /// The GPU Operator's, from its chart and on OpenShift.
 const OPERATOR_NAMESPACES: [&str; 2] = ["gpu-operator", "nvidia-gpu-operator"];
 pub(super) const EMPTY_LIST: &str = "[]";
@@ -95,7 +95,7 @@ pub(super) fn patterns(text: &str) -> Result<Option<String>, String> {
 }
 
 pub(crate) fn compile(pattern: &str) -> Result<Regex, String> {
-    let built = RegexBuilder::new(pattern).multi_line(true).size_limit(LARGEST_COMPILED_PATTERN).build();
+    let built = RegexBuilder::new(pattern).multi_line(true).size_limit(MAX_COMPILED_PATTERN_BYTES).build();
     // The pattern may itself be a secret, and only the error's last line does not quote it.
     built.map_err(|error| {
         let why =

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use super::{MOST_GPUS, PREFIX, Settings, gpu, reports, support, value};
+use super::{MAX_GPUS, PREFIX, Settings, gpu, reports, support, value};
 
 pub(super) struct Setting {
     /// Its path in the file, with dots between levels.
@@ -232,7 +232,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     },
     Setting {
         key: "gpu.expected",
-        set: |s, text| value::whole(text, 0..=MOST_GPUS).map(|v| s.gpu.expected = Some(v)),
+        set: |s, text| value::whole(text, 0..=MAX_GPUS).map(|v| s.gpu.expected = Some(v)),
         show: |s| s.gpu.expected.map(|count| count.to_string()),
     },
     Setting {

@@ -10,7 +10,7 @@ use crate::model::{
     text::{is_object_name, printable},
 };
 
-pub(super) const LONGEST_VALUE: usize = 4096;
+pub(super) const MAX_VALUE_LENGTH: usize = 4096;
 
 pub(super) fn quoted(text: &str) -> String {
     format!("\"{}\"", printable(text))
@@ -20,8 +20,8 @@ pub(super) fn clean(text: &str) -> Result<&str, String> {
     let text = text.trim();
     if text.is_empty() {
         Err("the value is empty; give one, or leave the setting out".to_owned())
-    } else if text.len() > LONGEST_VALUE {
-        Err(format!("the value is longer than the limit of {LONGEST_VALUE} bytes"))
+    } else if text.len() > MAX_VALUE_LENGTH {
+        Err(format!("the value is longer than the limit of {MAX_VALUE_LENGTH} bytes"))
     } else if text.contains(char::REPLACEMENT_CHARACTER) {
         Err(format!("{} is not valid UTF-8; write it in that encoding", quoted(text)))
     } else if text.starts_with(['“', '”', '‘', '’', '„']) {

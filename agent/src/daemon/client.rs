@@ -27,7 +27,7 @@ use crate::{
 const STATUS_WITHIN: Duration = Duration::from_secs(3);
 /// Beyond the time of its script. It is longer than the agent's own deadline for collectors can be.
 const REPORT_WITHIN: Duration = Duration::from_secs(90);
-const LARGEST_ANSWER: usize = 256 << 20;
+const MAX_ANSWER_BYTES: usize = 256 << 20;
 
 pub(crate) struct Agent {
     pub(crate) address: SupportAddress,
@@ -86,7 +86,7 @@ async fn request(address: &SupportAddress, method: Method, path: &str) -> anyhow
     tokio::spawn(connection);
     let request = Request::builder().method(method).uri(path).header(header::HOST, "localhost");
     let response = sender.send_request(request.body(Empty::<Bytes>::new())?).await?;
-    let (code, body) = (response.status(), Limited::new(response.into_body(), LARGEST_ANSWER));
+    let (code, body) = (response.status(), Limited::new(response.into_body(), MAX_ANSWER_BYTES));
     match code {
         StatusCode::OK => Ok(body),
         _ => {

@@ -24,7 +24,7 @@ use crate::{
 const UNDECIDED_FOR: Duration = Duration::from_secs(5);
 const REOPEN_AFTER: Duration = Duration::from_secs(1);
 /// In a storm, records are taken in batches and not one by one.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const MIN_PAUSE: Duration = Duration::from_millis(10);
 
 impl Monitor {
     /// Tells the check of `news`, and then has it judge the present state.
@@ -114,7 +114,7 @@ fn read_to_its_end(
             });
         }
         if batch.is_drained {
-            thread::sleep(SHORTEST_PAUSE);
+            thread::sleep(MIN_PAUSE);
             if !follower.wait() {
                 break;
             }

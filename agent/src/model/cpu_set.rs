@@ -1,7 +1,7 @@
 //! A set of CPU numbers.
 
 /// The kernel's own highest `NR_CPUS`.
-const MOST_CPUS: u32 = 8192;
+const MAX_CPUS: u32 = 8192;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct CpuSet {
@@ -14,7 +14,7 @@ impl CpuSet {
         let mut set = Self::default();
         for range in list.trim().split(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
-            let number = |text: &str| text.parse().ok().filter(|&cpu: &u32| cpu < MOST_CPUS);
+            let number = |text: &str| text.parse().ok().filter(|&cpu: &u32| cpu < MAX_CPUS);
             set.extend(number(first)?..=number(last)?);
         }
         (set.len() > 0).then_some(set)
@@ -40,7 +40,7 @@ impl CpuSet {
 
 impl Extend<u32> for CpuSet {
     fn extend<I: IntoIterator<Item = u32>>(&mut self, cpus: I) {
-        for cpu in cpus.into_iter().filter(|&cpu| cpu < MOST_CPUS) {
+        for cpu in cpus.into_iter().filter(|&cpu| cpu < MAX_CPUS) {
             let index = cpu as usize / 64;
             self.words.resize(self.words.len().max(index + 1), 0);
             if let Some(word) = self.words.get_mut(index) {

@@ -1,10 +1,10 @@
 //! Kubernetes' quantities, such as `2`, `500m`, `1.5Gi` and `1e3`.
 
-const LONGEST: usize = 64;
+const MAX_LENGTH: usize = 64;
 
 /// In thousandths, rounded up as Kubernetes does. `None` if it is negative, no quantity, or beyond counting.
 pub(crate) fn thousandths(text: &str) -> Option<u128> {
-    let text = Some(text.strip_prefix('+').unwrap_or(text)).filter(|text| text.len() <= LONGEST)?;
+    let text = Some(text.strip_prefix('+').unwrap_or(text)).filter(|text| text.len() <= MAX_LENGTH)?;
     let (number, suffix) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));

@@ -1,10 +1,10 @@
 //! Text for people: from outside, made safe to show, and amounts.
 
-const LONGEST: usize = 256;
+const MAX_LENGTH: usize = 256;
 
 /// One bounded line with no control characters, so that it cannot steer a terminal or forge a log line.
 pub(crate) fn printable(text: &str) -> String {
-    printable_within(text, LONGEST)
+    printable_within(text, MAX_LENGTH)
 }
 
 pub(crate) fn printable_within(text: &str, longest: usize) -> String {
@@ -70,7 +70,7 @@ mod tests {
     #[test]
     fn escape_sequences_and_newlines_do_not_survive() {
         assert_eq!(printable("a\x1b[2J\nb\n"), "a [2J b");
-        assert_eq!(printable(&"é".repeat(999)).chars().count(), LONGEST + 3);
+        assert_eq!(printable(&"é".repeat(999)).chars().count(), MAX_LENGTH + 3);
     }
 
     proptest! {

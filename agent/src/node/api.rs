@@ -28,9 +28,9 @@ const DEADLINE: Duration = Duration::from_secs(10);
 pub(super) const COMPONENT: &str = "plimsoll";
 /// The API server takes Events about objects that have no namespace only here.
 const EVENT_NAMESPACE: &str = "default";
-const MOST_SLOTS: u32 = 500;
+const MAX_SLOTS: u32 = 500;
 /// An admission policy's own words come after a long preamble.
-const LONGEST_MESSAGE: usize = 512;
+const MAX_MESSAGE_LENGTH: usize = 512;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CallError {
@@ -49,7 +49,7 @@ impl CallError {
 }
 
 fn printable(text: &str) -> String {
-    printable_within(text, LONGEST_MESSAGE)
+    printable_within(text, MAX_MESSAGE_LENGTH)
 }
 
 impl From<kube::Error> for CallError {
@@ -186,7 +186,7 @@ impl NodeApi {
     }
 
     pub(super) async fn slots(&self) -> Result<Vec<Lease>, CallError> {
-        let params = ListParams::default().labels(&self.slot_selector).limit(MOST_SLOTS);
+        let params = ListParams::default().labels(&self.slot_selector).limit(MAX_SLOTS);
         let mut slots = within_deadline(self.slots.list(&params)).await?.items;
         slots.retain(|slot| slot.metadata.deletion_timestamp.is_none());
         Ok(slots)

@@ -13,7 +13,7 @@ const CLIENTS: [&str; 3] = [
 ];
 const MIG_STATE: &str = "nvidia.com/mig.config.state";
 const UPGRADE_STATE: &str = "nvidia.com/gpu-driver-upgrade-state";
-const MOST_IDS: usize = 256;
+const MAX_IDS: usize = 256;
 
 fn label<'a>(node: &'a Node, key: &str) -> &'a str {
     node.labels().get(key).map_or("", String::as_str)
@@ -47,13 +47,13 @@ pub(super) fn read(node: &Node) -> (Directives, Vec<String>) {
     let ids = ids.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').filter(|id| !id.is_empty());
     let expected = node.labels().get(keys::EXPECTED_GPUS_LABEL);
     let expected_gpus =
-        expected.and_then(|count| count.parse().ok()).filter(|&count| count <= crate::config::MOST_GPUS);
+        expected.and_then(|count| count.parse().ok()).filter(|&count| count <= crate::config::MAX_GPUS);
     let bad_count = expected.filter(|_| expected_gpus.is_none()).map(|value| {
         format!("the label {}={value} is no number of GPUs, and is ignored", keys::EXPECTED_GPUS_LABEL)
     });
-    let too_many = ids.clone().nth(MOST_IDS).map(|_| {
+    let too_many = ids.clone().nth(MAX_IDS).map(|_| {
         format!(
-            "the annotation {} has more than {MOST_IDS} ids; the rest are ignored, so remove the old ones",
+            "the annotation {} has more than {MAX_IDS} ids; the rest are ignored, so remove the old ones",
             keys::ACKNOWLEDGE_ANNOTATION
         )
     });
@@ -62,7 +62,7 @@ pub(super) fn read(node: &Node) -> (Directives, Vec<String>) {
         release: by_hand
             .map(|_| format!("the Node has the annotation {}", keys::RELEASE_ANNOTATION))
             .or(by_operator),
-        acknowledged: ids.take(MOST_IDS).map(|id| printable(id).to_ascii_lowercase()).collect(),
+        acknowledged: ids.take(MAX_IDS).map(|id| printable(id).to_ascii_lowercase()).collect(),
         expected_gpus,
     };
     (directives, bad_count.into_iter().chain(too_many).collect())

@@ -18,7 +18,7 @@ use crate::model::{CaptureOutcome, Check, Named, Status};
 
 /// How long the API server keeps an Event, unless it is told otherwise.
 const REPEAT_WITHIN: SignedDuration = SignedDuration::from_hours(1);
-const MOST_REASONS: usize = 32;
+const MAX_REASONS: usize = 32;
 const NOT_READY_REPORT: &str = "NodeNotReadyReport";
 const ONE_EVERY: Duration = Duration::from_secs(300);
 
@@ -88,7 +88,7 @@ impl Events {
         let mut event = earlier.unwrap_or_else(|| first(node, reason, is_warning, now));
         event.count = Some(event.count.unwrap_or(0).saturating_add(1));
         (event.message, event.last_timestamp) = (Some(news.clone()), Some(Time(now)));
-        self.entries.drain(..self.entries.len().saturating_sub(MOST_REASONS - 1));
+        self.entries.drain(..self.entries.len().saturating_sub(MAX_REASONS - 1));
         self.entries.push(Entry { event, news, onset: None, is_sent: false, is_paid_for: false });
     }
 

@@ -34,11 +34,11 @@ const SEARCHING: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_s
 /// Only holders look this often, to notice that the budget has shrunk.
 const HOLDING: Duration = Duration::from_secs(15);
 /// While a slot may be held that should not be, or the other way round.
-const LONGEST_IN_DOUBT: Duration = Duration::from_secs(30);
+const MAX_IN_DOUBT: Duration = Duration::from_secs(30);
 /// The API server gives up on a request within a minute.
 const LANDS_WITHIN: Duration = Duration::from_secs(65);
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(240);
-const MOST_HOLDERS_ASKED: usize = 5;
+const MAX_HOLDERS_ASKED: usize = 5;
 
 pub(super) struct Slot {
     /// The Node that all this is about, as `name/uid`.
@@ -145,7 +145,7 @@ impl Slot {
         } else if is_needed && self.grant == Grant::Lacking {
             Some(Instant::now() + self.backoff.pause())
         } else if is_needed || outcome.is_err() || self.doubt_until.is_some() {
-            Some(Instant::now() + self.backoff.pause().min(jittered(LONGEST_IN_DOUBT)))
+            Some(Instant::now() + self.backoff.pause().min(jittered(MAX_IN_DOUBT)))
         } else {
             None
         };
@@ -223,7 +223,7 @@ impl Slot {
         held.sort_by_key(|&(asked, _)| asked);
         let due =
             held.iter().filter(|(asked, _)| asked.is_none_or(|at| at.elapsed() > ASK_AGAIN_AFTER)).count();
-        for (_, lease) in held.into_iter().take(due.clamp(1, MOST_HOLDERS_ASKED)) {
+        for (_, lease) in held.into_iter().take(due.clamp(1, MAX_HOLDERS_ASKED)) {
             if is_abandoned(api, lease).await? {
                 return Ok(Some(lease));
             }

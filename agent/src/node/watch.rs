@@ -21,7 +21,7 @@ use crate::model::{
     text::{printable, printable_within},
 };
 
-const LONGEST_MESSAGE: usize = 4100;
+const MAX_MESSAGE_LENGTH: usize = 4100;
 /// A restarted API server expires a whole fleet's watches together.
 const LIST_AGAIN_WITHIN: Duration = Duration::from_secs(4);
 
@@ -111,7 +111,7 @@ fn standing(node: &Node, now: Timestamp) -> Vec<Verdict> {
             message: raised
                 .and_then(|c| c.message.as_deref())
                 .map_or("the Node had this taint when the agent started".to_owned(), |text| {
-                    printable_within(text, LONGEST_MESSAGE)
+                    printable_within(text, MAX_MESSAGE_LENGTH)
                 }),
             since: raised.and_then(|c| c.last_transition_time.as_ref()).map_or(now, |time| time.0),
             contention: None,

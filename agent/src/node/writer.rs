@@ -22,11 +22,11 @@ use super::{
 use crate::model::{Check, Effect, Mode, Named, NodeLink, Reading, Status, Taints};
 
 const TRIES_ON_CONFLICT: usize = 5;
-const LONGEST_QUEUE: usize = 16;
+const MAX_QUEUE_LENGTH: usize = 16;
 const WRITE_EVERY: Duration = Duration::from_secs(10);
 /// Faster than the agent can set taints, so that only another writer's can use it up.
 const LIFT_EVERY: Duration = Duration::from_secs(1);
-const SHORTEST_HEARTBEAT: Duration = Duration::from_secs(300);
+const MIN_HEARTBEAT: Duration = Duration::from_secs(300);
 
 type Planner = fn(&Node, &Goal<'_>) -> Option<Change>;
 
@@ -247,11 +247,11 @@ impl Patcher<'_> {
 }
 
 fn next_heartbeat() -> Duration {
-    SHORTEST_HEARTBEAT.mul_f64(1.0 + fastrand::f64())
+    MIN_HEARTBEAT.mul_f64(1.0 + fastrand::f64())
 }
 
 fn push_bounded<T>(queue: &mut VecDeque<T>, item: T) {
-    if queue.len() == LONGEST_QUEUE {
+    if queue.len() == MAX_QUEUE_LENGTH {
         queue.pop_front();
     }
     queue.push_back(item);

@@ -16,9 +16,9 @@ use crate::{
     source::{excerpt::Excerpt, host::HostPath, pressure},
 };
 
-const MOST_FILES: usize = 1024;
-const LONGEST_GAP: usize = 512;
-pub(super) const LARGEST_HOST_FILE: usize = 1 << 20;
+const MAX_FILES: usize = 1024;
+const MAX_GAP_LENGTH: usize = 512;
+pub(super) const MAX_HOST_FILE_BYTES: usize = 1 << 20;
 
 pub(super) enum Contents {
     Text(Vec<u8>),
@@ -96,7 +96,7 @@ impl Sink {
             Contents::Redacted(text) => text.len() as u64,
             Contents::Opaque(_, bytes) => *bytes,
         };
-        self.room = self.room.checked_sub(bytes).filter(|_| self.files < MOST_FILES).ok_or(Halt::Full)?;
+        self.room = self.room.checked_sub(bytes).filter(|_| self.files < MAX_FILES).ok_or(Halt::Full)?;
         self.files += 1;
         self.send(Message::Piece(piece))
     }
@@ -111,7 +111,7 @@ impl Sink {
 
     /// Under the path that it has on the host. A file that is not there is no gap.
     pub(super) fn copy(&mut self, host: &HostPath, path: &str) -> Result<(), Halt> {
-        let read = host.open(path).and_then(|file| Excerpt::head(file, LARGEST_HOST_FILE));
+        let read = host.open(path).and_then(|file| Excerpt::head(file, MAX_HOST_FILE_BYTES));
         self.or_gap(path, read)?.map_or(Ok(()), |text| self.text(path, text))
     }
 
@@ -125,7 +125,8 @@ impl Sink {
             Ok(read) => Ok(Some(read)),
             Err(error) if pressure::is_unsupported(&error) => Ok(None),
             Err(error) => {
-                let gap = printable_within(&format!("/{path}: {error}").replacen("//", "/", 1), LONGEST_GAP);
+                let gap =
+                    printable_within(&format!("/{path}: {error}").replacen("//", "/", 1), MAX_GAP_LENGTH);
                 self.send(Message::Gap(gap)).map(|()| None)
             }
         }

@@ -39,15 +39,15 @@ use tracing::{debug, warn};
 
 use super::listen::{Connection, Listener};
 
-const MOST_CONNECTIONS: usize = 128;
-const LARGEST_HEAD: usize = 16 * 1024;
-const LARGEST_BODY: usize = 4 * 1024;
+const MAX_CONNECTIONS: usize = 128;
+const MAX_HEAD_BYTES: usize = 16 * 1024;
+const MAX_BODY_BYTES: usize = 4 * 1024;
 /// Also how long an idle connection is kept, so longer than the usual scrape intervals.
 const HEAD_WITHIN: Duration = Duration::from_secs(90);
 /// For a TLS handshake, and for a body.
 const SEND_WITHIN: Duration = Duration::from_secs(10);
 /// How long a client may take nothing of its answer.
-const LONGEST_STALL: Duration = Duration::from_secs(30);
+const MAX_STALL: Duration = Duration::from_secs(30);
 const FINISH_WITHIN: Duration = Duration::from_secs(2);
 
 /// The other end of a connection.
@@ -75,7 +75,7 @@ pub(crate) async fn serve(
             Ok((connection, name)) => {
                 // The oldest makes room, so that idle or slow clients cannot lock a probe out.
                 open.retain(|(_, task)| !task.is_finished());
-                if open.len() == MOST_CONNECTIONS {
+                if open.len() == MAX_CONNECTIONS {
                     let oldest = open.iter().position(|(peer, _)| !peer.is_favoured.load(Ordering::Relaxed));
                     open.remove(oldest.unwrap_or(0)).inspect(|(_, task)| task.abort());
                 }
@@ -104,7 +104,7 @@ async fn converse(
     stop: CancellationToken,
 ) {
     let mut connection = TimeoutWriter::new(connection);
-    connection.set_timeout(Some(LONGEST_STALL));
+    connection.set_timeout(Some(MAX_STALL));
     let mut connection: Box<dyn Connection> = Box::new(Box::pin(connection));
     if let Some(tls) = tls {
         match stop.run_until_cancelled(timeout(SEND_WITHIN, tls.accept(connection))).await {
@@ -121,7 +121,7 @@ async fn converse(
         http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_WITHIN)
-            .max_buf_size(LARGEST_HEAD)
+            .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(connection), service)
     );
     if stop.run_until_cancelled(conversation.as_mut()).await.is_none() {
@@ -137,7 +137,7 @@ pub(crate) async fn until(stop: CancellationToken, work: impl Future<Output = ()
 /// For routes that take no body. One that lay unread would hide that its client has hung up.
 pub(crate) async fn discard_body(request: Request, next: Next) -> Response {
     let (head, body) = request.into_parts();
-    match timeout(SEND_WITHIN, to_bytes(body, LARGEST_BODY)).await {
+    match timeout(SEND_WITHIN, to_bytes(body, MAX_BODY_BYTES)).await {
         Ok(Ok(_)) => next.run(Request::from_parts(head, Body::empty())).await,
         Ok(Err(_)) => (StatusCode::PAYLOAD_TOO_LARGE, "the body is too large; send none\n").into_response(),
         Err(_) => (StatusCode::REQUEST_TIMEOUT, "the body did not come in time; send none\n").into_response(),

@@ -20,7 +20,7 @@ use tracing::{info, warn};
 
 use crate::source::excerpt::Excerpt;
 
-const LARGEST_FILE: usize = 1 << 20;
+const MAX_FILE_BYTES: usize = 1 << 20;
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
@@ -105,10 +105,10 @@ fn read_pair(cert: &Path, key: &Path) -> Result<Arc<CertifiedKey>, String> {
 }
 
 fn read(setting: &str, path: &Path) -> Result<String, String> {
-    match File::open(path).and_then(|file| Excerpt::head(file, LARGEST_FILE)) {
+    match File::open(path).and_then(|file| Excerpt::head(file, MAX_FILE_BYTES)) {
         Ok(Excerpt { bytes, is_cut: false }) => Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned()),
         Ok(_) => {
-            Err(format!("{setting}: {} is larger than the limit of {LARGEST_FILE} bytes", path.display()))
+            Err(format!("{setting}: {} is larger than the limit of {MAX_FILE_BYTES} bytes", path.display()))
         }
         Err(error) => Err(format!("{setting}: cannot read {}: {error}; check the path", path.display())),
     }

@@ -16,10 +16,10 @@ use rustix::{
 };
 
 /// The kernel's own limit on links in one lookup.
-const MOST_LINKS: usize = 40;
-const MOST_ENTRIES: usize = 65_536;
+const MAX_LINKS: usize = 40;
+const MAX_ENTRIES: usize = 65_536;
 /// A sysfs attribute holds one page at most.
-const LARGEST_ATTRIBUTE: usize = 4096;
+const MAX_ATTRIBUTE_BYTES: usize = 4096;
 /// Follows no link in the last component, and does not block.
 pub(super) const READING: OFlags =
     OFlags::RDONLY.union(OFlags::CLOEXEC).union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK);
@@ -72,7 +72,7 @@ impl HostPath {
             let found = fs::symlink_metadata(&real)?;
             is_file = found.is_file();
             if found.is_symlink() {
-                if links == MOST_LINKS {
+                if links == MAX_LINKS {
                     return Err(Errno::LOOP.into());
                 }
                 links += 1;
@@ -124,7 +124,7 @@ impl HostPath {
 
     /// A sysfs attribute, trimmed.
     pub(crate) fn attribute(&self, path: &str) -> io::Result<String> {
-        Ok(self.read(path, LARGEST_ATTRIBUTE)?.trim().to_owned())
+        Ok(self.read(path, MAX_ATTRIBUTE_BYTES)?.trim().to_owned())
     }
 
     /// The last component of a link's target, which is how sysfs names a driver or a parent.
@@ -156,8 +156,8 @@ pub(super) fn bounded_listing(
 ) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in entries {
-        if names.len() == MOST_ENTRIES {
-            return Err(io::Error::other(format!("more than the limit of {MOST_ENTRIES} entries")));
+        if names.len() == MAX_ENTRIES {
+            return Err(io::Error::other(format!("more than the limit of {MAX_ENTRIES} entries")));
         }
         names.extend(entry?);
     }
@@ -166,7 +166,7 @@ pub(super) fn bounded_listing(
 }
 
 pub(super) fn read_within(source: impl Read, limit: usize) -> io::Result<String> {
-    let mut bytes = Vec::with_capacity(LARGEST_ATTRIBUTE);
+    let mut bytes = Vec::with_capacity(MAX_ATTRIBUTE_BYTES);
     if source.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
         return Err(io::Error::other(format!("larger than the limit of {limit} bytes")));
     }

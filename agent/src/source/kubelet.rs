@@ -13,8 +13,8 @@ use super::host::HostPath;
 use crate::model::{Allocation, PodName, Reading, text::printable};
 
 const DEADLINE: Duration = Duration::from_secs(10);
-const LARGEST_ANSWER: usize = 16 << 20;
-const MOST_ALLOCATIONS: usize = 8192;
+const MAX_ANSWER_BYTES: usize = 16 << 20;
+const MAX_ALLOCATIONS: usize = 8192;
 /// gRPC puts a flag and a length before each message. The request is empty.
 const EMPTY_FRAME: [u8; 5] = [0; 5];
 
@@ -100,7 +100,7 @@ async fn list(socket: &Path) -> anyhow::Result<Listing> {
         .body(Full::new(Bytes::from_static(&EMPTY_FRAME)))?;
     let call = async move {
         let (head, body) = sender.send_request(request).await?.into_parts();
-        let body = Limited::new(body, LARGEST_ANSWER).collect().await.map_err(anyhow::Error::from_boxed)?;
+        let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
         // An error comes with no body, and so in the headers.
         let outcome = body.trailers().unwrap_or(&head.headers);
         let field = |name: &str| outcome.get(name).and_then(|value| value.to_str().ok()).unwrap_or("none");
@@ -131,9 +131,9 @@ fn allocations(listing: &Listing) -> Reading<Vec<Allocation>> {
             provider.contains("nvidia.com") || id.starts_with("GPU-") || id.starts_with("MIG-")
         });
         for (provider, device) in gpus {
-            if found.len() == MOST_ALLOCATIONS {
+            if found.len() == MAX_ALLOCATIONS {
                 return Reading::failed(format!(
-                    "the kubelet lists more than the limit of {MOST_ALLOCATIONS} GPU allocations"
+                    "the kubelet lists more than the limit of {MAX_ALLOCATIONS} GPU allocations"
                 ));
             }
             found.push(Allocation {

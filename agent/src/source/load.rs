@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::host::HostPath;
 use crate::model::{CpuTicks, Disk, Load, Memory, Reading, text::printable};
 
-const LARGEST_FILE: usize = 4 << 20;
+const MAX_FILE_BYTES: usize = 4 << 20;
 
 pub(crate) fn read(host: &HostPath) -> Reading<Load> {
     let mut errors = Vec::new();
@@ -33,7 +33,7 @@ fn field<T>(
     parse: fn(&str) -> Option<T>,
     errors: &mut Vec<String>,
 ) -> Option<T> {
-    let text = host.read(path, LARGEST_FILE).map_err(|error| error.to_string());
+    let text = host.read(path, MAX_FILE_BYTES).map_err(|error| error.to_string());
     let value = text.and_then(|text| parse(&text).ok_or_else(|| "not in the kernel's format".to_owned()));
     value.map_err(|why| errors.push(host.describe(path, why))).ok()
 }

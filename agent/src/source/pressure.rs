@@ -7,14 +7,14 @@ use rustix::io::Errno;
 use super::host::{self, HostPath};
 use crate::model::{Named, PSI_OFF, Pressure, Reading, Resource, Stall, Stalls};
 
-const LARGEST_FILE: usize = 4096;
+const MAX_FILE_BYTES: usize = 4096;
 
 pub(crate) fn path(resource: Resource) -> String {
     format!("proc/pressure/{resource}")
 }
 
 pub(crate) fn read_raw(host: &HostPath, resource: Resource) -> io::Result<String> {
-    host.read(&path(resource), LARGEST_FILE)
+    host.read(&path(resource), MAX_FILE_BYTES)
 }
 
 /// A kernel without this resource either has no file or refuses to read it.

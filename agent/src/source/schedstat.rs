@@ -6,10 +6,11 @@ use super::host::HostPath;
 use crate::model::{Reading, RunQueue};
 
 const PATH: &str = "proc/schedstat";
-const LARGEST_FILE: usize = 4 << 20;
+const MAX_FILE_BYTES: usize = 4 << 20;
 
 pub(crate) fn read(host: &HostPath) -> Reading<Vec<RunQueue>> {
-    match host.read(PATH, LARGEST_FILE).map(|text| text.lines().filter_map(parse_line).collect::<Vec<_>>()) {
+    match host.read(PATH, MAX_FILE_BYTES).map(|text| text.lines().filter_map(parse_line).collect::<Vec<_>>())
+    {
         Ok(queues) if queues.is_empty() => Reading::failed(host.describe(PATH, "not in the kernel's format")),
         Ok(queues) => Reading::up(queues),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {

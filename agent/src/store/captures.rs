@@ -17,7 +17,7 @@ use crate::{
 
 const SUFFIX: &str = ".tar.gz";
 const TIME: &str = "%Y%m%dT%H%M%SZ";
-const MOST_ENTRIES: usize = 65_536;
+const MAX_ENTRIES: usize = 65_536;
 /// A capture leaves this share of the disk free, or this much if that is less.
 const RESERVE: (u64, u64) = (20, 1 << 30);
 
@@ -66,7 +66,7 @@ impl CaptureFolder {
             let bytes = entry.metadata().ok().filter(fs::Metadata::is_file)?.len();
             Some(Capture { trigger: trigger.to_owned(), id, time, bytes })
         };
-        let mut captures: Vec<Capture> = entries.take(MOST_ENTRIES).flatten().filter_map(describe).collect();
+        let mut captures: Vec<Capture> = entries.take(MAX_ENTRIES).flatten().filter_map(describe).collect();
         captures.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(captures)
     }

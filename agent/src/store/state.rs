@@ -15,7 +15,7 @@ use crate::model::{Ledgers, text::printable};
 
 const NAME: &str = "state.json";
 const FORMAT_VERSION: u32 = 1;
-const LARGEST_FILE: u64 = 4 << 20;
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,9 +34,9 @@ pub(crate) fn read(directory: &Path) -> Result<Ledgers, String> {
         _ => {}
     }
     let mut bytes = Vec::new();
-    let length = File::open(&path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    if length.map_err(|error| error.to_string())? as u64 > LARGEST_FILE {
-        return Err(format!("it is larger than the limit of {LARGEST_FILE} bytes"));
+    let length = File::open(&path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if length.map_err(|error| error.to_string())? as u64 > MAX_FILE_BYTES {
+        return Err(format!("it is larger than the limit of {MAX_FILE_BYTES} bytes"));
     }
     // An editor may have saved it with a byte-order mark.
     let text = encoding_rs::UTF_8.decode(&bytes).0;

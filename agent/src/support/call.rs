@@ -10,8 +10,8 @@ use crate::model::text::{binary_size, printable_within};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const PAGE: u32 = 500;
-const LARGEST_ANSWER: usize = 256 << 20;
-const LONGEST_MESSAGE: usize = 512;
+const MAX_ANSWER_BYTES: usize = 256 << 20;
+const MAX_MESSAGE_LENGTH: usize = 512;
 
 /// Names in its path come from the API server, or have passed `is_object_name`.
 #[derive(Clone)]
@@ -37,7 +37,7 @@ impl Call {
             body: None,
             deadline: DEADLINE,
             is_retried: true,
-            largest_answer: LARGEST_ANSWER,
+            largest_answer: MAX_ANSWER_BYTES,
         }
     }
 
@@ -131,7 +131,7 @@ impl CallError {
     }
 
     fn new(code: Option<StatusCode>, message: &str) -> Self {
-        Self { code, message: printable_within(message, LONGEST_MESSAGE) }
+        Self { code, message: printable_within(message, MAX_MESSAGE_LENGTH) }
     }
 
     pub(super) fn unanswered(cause: impl Into<anyhow::Error>) -> Self {

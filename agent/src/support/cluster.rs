@@ -18,7 +18,7 @@ use super::{
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(2)];
-const LARGEST_REFUSAL: usize = 64 << 10;
+const MAX_REFUSAL_BYTES: usize = 64 << 10;
 
 pub(crate) struct Target {
     pub(crate) kubeconfig: Option<PathBuf>,
@@ -77,7 +77,7 @@ impl Cluster {
         match response.status() {
             code if code.is_success() => Ok(response.into_body()),
             code => {
-                let said = whole(response.into_body(), LARGEST_REFUSAL).await.unwrap_or_default();
+                let said = whole(response.into_body(), MAX_REFUSAL_BYTES).await.unwrap_or_default();
                 Err(CallError::refused(code, &said))
             }
         }

@@ -3,7 +3,7 @@
 use crate::model::text::printable_within;
 
 const GAP: usize = 3;
-const LONGEST_CELL: usize = 4096;
+const MAX_CELL_LENGTH: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Columns(Vec<usize>);
@@ -18,11 +18,11 @@ impl Columns {
     pub(super) fn line(&self, row: &[String]) -> String {
         let mut line = String::new();
         for (cell, width) in row.iter().zip(&self.0) {
-            let cell = printable_within(cell, LONGEST_CELL);
+            let cell = printable_within(cell, MAX_CELL_LENGTH);
             line.push_str(&cell);
             line.extend(std::iter::repeat_n(
                 ' ',
-                width.min(&LONGEST_CELL).saturating_sub(cell.chars().count()) + GAP,
+                width.min(&MAX_CELL_LENGTH).saturating_sub(cell.chars().count()) + GAP,
             ));
         }
         line.truncate(line.trim_end().len());

@@ -9,7 +9,7 @@ use crate::{config::Thresholds, model::State};
 /// again, and yet bursts out of calm add up only if they fill three quarters of the time.
 const SETBACK: u32 = 3;
 /// One long pause must not use up the time for which a verdict outlives its evidence.
-const LONGEST_BLIND_STEP: Duration = Duration::from_secs(1);
+const MAX_BLIND_STEP: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Dwell {
@@ -68,10 +68,10 @@ impl Dwell {
         if *why != Blind::Baseline {
             self.high_for = Duration::ZERO;
         }
-        self.blind_for += elapsed.min(LONGEST_BLIND_STEP);
+        self.blind_for += elapsed.min(MAX_BLIND_STEP);
         let holds = self.state == Some(State::Problem) || !matches!(why, Blind::Unavailable(_));
         // The step that sets a baseline and the gap before it are over within two seconds.
-        if !holds || self.blind_for > thresholds.clear.max(2 * LONGEST_BLIND_STEP) {
+        if !holds || self.blind_for > thresholds.clear.max(2 * MAX_BLIND_STEP) {
             self.state = Some(State::Unknown);
         }
     }

@@ -8,7 +8,7 @@ use crate::model::Owner;
 /// Below this, node-wide figures settle the matter and the pods need not be read.
 pub(super) const NEGLIGIBLE: f64 = 0.02;
 /// More than are ever named, so that a ranking over many steps is still right.
-const MOST_RANKED: usize = 8;
+const MAX_RANKED: usize = 8;
 
 /// Groups with a score each, highest first.
 pub(super) type Ranking = Vec<(Arc<Owner>, f64)>;
@@ -45,7 +45,7 @@ pub(super) fn rank<'a>(scores: impl Iterator<Item = (GroupStep<'a>, f64)>) -> Ra
         .map(|(group, score)| (group.after.owner.clone(), score))
         .collect();
     ranking.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-    ranking.truncate(MOST_RANKED);
+    ranking.truncate(MAX_RANKED);
     ranking
 }
 

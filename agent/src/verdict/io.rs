@@ -18,7 +18,7 @@ const AT_ITS_LIMIT: f64 = 0.8;
 const REQUEST_BYTES: f64 = 16.0 * 1024.0;
 
 /// A group's pressure is not by disk. It counts up to this many times what its requests to this one explain.
-const MOST_UNEXPLAINED: f64 = 4.0;
+const MAX_UNEXPLAINED: f64 = 4.0;
 
 struct DiskStep<'a> {
     number: &'a str,
@@ -109,7 +109,7 @@ pub(super) fn judge(step: &Step<'_>, mut finding: Finding) -> Result<Finding, Bl
         let all_requests: f64 = users.iter().map(|(group, _)| requests(group)).sum();
         let wait = |group: &GroupStep<'_>| {
             let its_queue = disk.queue * requests(group) / all_requests.max(1.0);
-            (group.some(Io) - group.some(Memory)).min(MOST_UNEXPLAINED * its_queue).max(0.0)
+            (group.some(Io) - group.some(Memory)).min(MAX_UNEXPLAINED * its_queue).max(0.0)
         };
         let waiting: Vec<_> = others.map(|&(group, _)| (group, wait(&group))).collect();
         let lost = waiting.iter().map(|(group, waited)| waited * group.breadth(Io, cpus.count)).sum();

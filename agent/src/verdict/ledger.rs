@@ -9,12 +9,12 @@ use crate::model::{
     text::printable_within,
 };
 
-const MOST_FAULTS: usize = 256;
-const MOST_CAUSES: usize = 8;
-pub(super) const MOST_PODS: usize = 16;
-const MOST_PODS_NAMED: usize = 3;
-const MOST_TOLD_IN_FULL: usize = 4;
-const LONGEST_MESSAGE: usize = 4096;
+const MAX_FAULTS: usize = 256;
+const MAX_CAUSES: usize = 8;
+pub(super) const MAX_PODS: usize = 16;
+const MAX_PODS_NAMED: usize = 3;
+const MAX_TOLD_IN_FULL: usize = 4;
+const MAX_MESSAGE_LENGTH: usize = 4096;
 
 /// The device that a finding is about.
 #[derive(Clone)]
@@ -94,8 +94,8 @@ impl Fault {
 }
 
 pub(super) fn tell(device: &str, what: &str, pods: &[PodName], action: Action) -> String {
-    let names: Vec<String> = pods.iter().take(MOST_PODS_NAMED).map(PodName::to_string).collect();
-    let hit = match pods.len().saturating_sub(MOST_PODS_NAMED) {
+    let names: Vec<String> = pods.iter().take(MAX_PODS_NAMED).map(PodName::to_string).collect();
+    let hit = match pods.len().saturating_sub(MAX_PODS_NAMED) {
         _ if pods.is_empty() => String::new(),
         0 => format!("; pods hit: {}", names.join(", ")),
         more => format!("; pods hit: {} and {more} more", names.join(", ")),
@@ -122,10 +122,10 @@ impl Ledger {
     pub(super) fn problem(&self) -> Option<(State, String, String)> {
         let action = self.faults.iter().map(Fault::action).max()?;
         let mut told: Vec<String> =
-            self.faults.iter().take(MOST_TOLD_IN_FULL).map(|fault| fault.finding().message).collect();
-        let rest = self.faults.iter().skip(MOST_TOLD_IN_FULL);
+            self.faults.iter().take(MAX_TOLD_IN_FULL).map(|fault| fault.finding().message).collect();
+        let rest = self.faults.iter().skip(MAX_TOLD_IN_FULL);
         told.extend(rest.map(|fault| format!("{}: {} [{}]", fault.device, fault.action(), fault.id)));
-        Some((State::Problem, action.to_string(), printable_within(&told.join(". "), LONGEST_MESSAGE)))
+        Some((State::Problem, action.to_string(), printable_within(&told.join(". "), MAX_MESSAGE_LENGTH)))
     }
 
     pub(super) fn fault_of(&mut self, address: Option<PciAddress>) -> Option<&mut Fault> {
@@ -143,7 +143,7 @@ impl Ledger {
             return;
         }
         let (boot_id, id) = (self.boot.id.clone(), new_id(address, &cause.text, now));
-        if self.fault_of(address).is_none() && self.faults.len() < MOST_FAULTS {
+        if self.fault_of(address).is_none() && self.faults.len() < MAX_FAULTS {
             self.faults.push(Fault {
                 id: id.clone(),
                 check,
@@ -152,7 +152,7 @@ impl Ledger {
                 serial,
                 device,
                 causes: Vec::new(),
-                pods: pods.iter().take(MOST_PODS).cloned().collect(),
+                pods: pods.iter().take(MAX_PODS).cloned().collect(),
                 since: now,
                 first_boot_id: boot_id.clone(),
                 peers,
@@ -168,7 +168,7 @@ impl Ledger {
             (fault.was_reset, fault.odometer) = (false, odometer);
         }
         let has_room =
-            fault.causes.len() < MOST_CAUSES || cause.origin.sign().is_some() || cause.action > before;
+            fault.causes.len() < MAX_CAUSES || cause.origin.sign().is_some() || cause.action > before;
         match fault.causes.iter_mut().find(|known| known.origin == cause.origin) {
             Some(known) => *known = cause,
             None if has_room => fault.causes.push(cause),

@@ -6,7 +6,7 @@ use super::Sample;
 use crate::model::{CpuSet, Group, Groups, Load, Reading, Resource, Stall, Stalls};
 
 /// Across a longer pause, as of a suspended machine, the counters say nothing about now.
-pub(super) const LONGEST_STEP: Duration = Duration::from_secs(15);
+pub(super) const MAX_STEP: Duration = Duration::from_secs(15);
 
 /// Why a step gave no figure.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +50,7 @@ pub(super) struct Cpus {
 impl<'a> Step<'a> {
     pub(super) fn seconds(&self) -> Result<f64, Blind> {
         let elapsed = self.after.at.saturating_sub(self.before.at);
-        if elapsed.is_zero() || elapsed > LONGEST_STEP { Err(Blind::Gap) } else { Ok(elapsed.as_secs_f64()) }
+        if elapsed.is_zero() || elapsed > MAX_STEP { Err(Blind::Gap) } else { Ok(elapsed.as_secs_f64()) }
     }
 
     /// Node-wide pressure: the share of time for which some task waited, averaged over the busy CPUs.

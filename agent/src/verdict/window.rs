@@ -5,15 +5,15 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use super::finding::{Finding, Ranking};
 use crate::model::{Owner, Party, Resource};
 
-const LONGEST: Duration = Duration::from_secs(60);
-const MOST_NAMED: usize = 3;
+const MAX_SPAN: Duration = Duration::from_secs(60);
+const MAX_NAMED: usize = 3;
 /// A group is named only if its score is at least this share of the highest.
 const WORTH_NAMING: f64 = 0.25;
 /// Nor is it named for less than this much of a CPU, or of its time.
 const SLIGHT: f64 = 0.05;
 /// Node-wide pressure is mentioned when it is this far above contention, since people will wonder.
 const PUZZLING: f64 = 0.1;
-const LONGEST_NAME: usize = 100;
+const MAX_NAME_LENGTH: usize = 100;
 
 #[derive(Default)]
 pub(super) struct Window {
@@ -24,7 +24,7 @@ impl Window {
     /// Keeps as much as `sustain` covers, so that a problem is told by the time that raised it.
     pub(super) fn push(&mut self, elapsed: Duration, finding: Finding, sustain: Duration) {
         self.steps.push_back((elapsed, finding));
-        while self.steps.front().is_some_and(|(oldest, _)| self.length() - *oldest >= sustain.min(LONGEST)) {
+        while self.steps.front().is_some_and(|(oldest, _)| self.length() - *oldest >= sustain.min(MAX_SPAN)) {
             self.steps.pop_front();
         }
     }
@@ -80,10 +80,10 @@ impl Window {
             victims = self.ranked(|finding| &finding.victims, &[]);
         }
         let party = |owner: &Arc<Owner>| Party {
-            name: owner.to_string().chars().take(LONGEST_NAME).collect(),
+            name: owner.to_string().chars().take(MAX_NAME_LENGTH).collect(),
             pod: owner.pod_name().cloned(),
         };
-        let named = |owners: &[Arc<Owner>]| owners.iter().take(MOST_NAMED).map(party).collect();
+        let named = |owners: &[Arc<Owner>]| owners.iter().take(MAX_NAMED).map(party).collect();
         (named(&causes), named(&victims))
     }
 

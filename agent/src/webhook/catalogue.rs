@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::model::{named_enum, text::printable};
 
-const MOST_NAMES_TOLD: usize = 50;
+const MAX_NAMES_TOLD: usize = 50;
 
 named_enum! {
     /// For functions that name no mode of their own.
@@ -143,8 +143,8 @@ impl Names<'_> {
         let mut known: Vec<&str> =
             self.functions.keys().chain(self.regions.keys()).map(String::as_str).collect();
         known.sort_unstable();
-        let more = known.len().checked_sub(MOST_NAMES_TOLD + 1).map(|more| format!(" and {} more", more + 1));
-        known.truncate(MOST_NAMES_TOLD);
+        let more = known.len().checked_sub(MAX_NAMES_TOLD + 1).map(|more| format!(" and {} more", more + 1));
+        known.truncate(MAX_NAMES_TOLD);
         let known =
             if known.is_empty() { "none".to_owned() } else { known.join(", ") + &more.unwrap_or_default() };
         Err(format!(

@@ -23,7 +23,7 @@ use super::{Webhook, watch::persist};
 use crate::serve::tls;
 
 /// Twice the most replicas. The oldest goes, and is put back if its replica still lives.
-const MOST_CERTIFICATES: usize = 20;
+const MAX_CERTIFICATES: usize = 20;
 const END: &str = "-----END CERTIFICATE-----\n";
 
 pub(super) struct Identity {
@@ -71,7 +71,7 @@ impl Identity {
             let bundle =
                 String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap_or_default()).unwrap_or_default();
             let mut kept: Vec<&str> = bundle.split_inclusive(END).filter(|one| one.ends_with(END)).collect();
-            kept.drain(..kept.len().saturating_sub(MOST_CERTIFICATES - 1));
+            kept.drain(..kept.len().saturating_sub(MAX_CERTIFICATES - 1));
             let wanted = BASE64_STANDARD.encode(kept.concat() + &self.pem);
             (!bundle.contains(&self.pem))
                 .then(|| json!({"name": webhook.get("name"), "clientConfig": {"caBundle": wanted}}))

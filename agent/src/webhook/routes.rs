@@ -33,11 +33,11 @@ use super::{
 use crate::{metrics::Format, model::text::printable, serve::http::discard_body};
 
 /// The API server takes no object of more than 3 MiB.
-const LARGEST_BODY: usize = 4 << 20;
+const MAX_BODY_BYTES: usize = 4 << 20;
 /// Larger ones are read one at a time, so that together they cannot run the pod out of memory.
 const USUAL_BODY: u64 = 256 << 10;
 /// Each takes far more memory than the two bytes that can spell it. serde takes `[]` for one too.
-const MOST_OBJECTS: usize = 100_000;
+const MAX_OBJECTS: usize = 100_000;
 const BODY_WITHIN: Duration = Duration::from_secs(10);
 const OUTCOMES: [&str; 4] = ["patched", "unchanged", "refused", "failed"];
 
@@ -127,15 +127,15 @@ type Failure = (StatusCode, String);
 async fn mutate(State(desk): State<Arc<Desk>>, body: Body) -> Result<Json<Value>, Failure> {
     let outcome = async {
         let too_large = || {
-            (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {LARGEST_BODY} bytes\n"))
+            (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {MAX_BODY_BYTES} bytes\n"))
         };
         let length = body.size_hint();
-        if length.lower() > LARGEST_BODY as u64 {
+        if length.lower() > MAX_BODY_BYTES as u64 {
             return Err(too_large());
         }
         let is_usual = length.upper().is_some_and(|length| length <= USUAL_BODY);
         let _turn = if is_usual { None } else { desk.large_turn.acquire().await.ok() };
-        let body = to_bytes(body, LARGEST_BODY).await.map_err(|_| too_large())?;
+        let body = to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| too_large())?;
         review(&desk.webhook.catalogue, desk.webhook.mode, &body)
     };
     let late = |_| Err((StatusCode::REQUEST_TIMEOUT, "the body did not come in time\n".to_owned()));
@@ -152,10 +152,10 @@ pub(crate) fn review(
     mode: FpgaMode,
     body: &[u8],
 ) -> Result<(&'static str, Value), Failure> {
-    if body.iter().filter(|&&byte| matches!(byte, b'{' | b'[')).count() > MOST_OBJECTS {
+    if body.iter().filter(|&&byte| matches!(byte, b'{' | b'[')).count() > MAX_OBJECTS {
         return Err((
             StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body is over the limit of {MOST_OBJECTS} objects\n"),
+            format!("the body is over the limit of {MAX_OBJECTS} objects\n"),
         ));
     }
     let garbled = |error: serde_json::Error| {
@@ -192,7 +192,7 @@ pub(crate) fn review(
 
 #[test]
 fn lists_count_against_the_limit_on_objects() {
-    let pod = json!({"spec": {"containers": vec![json!([]); MOST_OBJECTS]}});
+    let pod = json!({"spec": {"containers": vec![json!([]); MAX_OBJECTS]}});
     let body =
         json!({"request": {"uid": "u", "kind": {"kind": "Pod"}, "operation": "CREATE", "object": pod}});
     assert_eq!(

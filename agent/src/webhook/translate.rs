@@ -10,7 +10,7 @@ use crate::model::{quantity, text::printable};
 
 const DOMAIN: &str = "fpga.intel.com/";
 /// In one pod. Each unit adds two variables.
-pub(super) const MOST_UNITS: u64 = 256;
+pub(super) const MAX_UNITS: u64 = 256;
 const REGION_VARIABLE: &str = "FPGA_REGION";
 const AFU_VARIABLE: &str = "FPGA_AFU";
 
@@ -67,10 +67,10 @@ fn units(amounts: Option<&Amounts>) -> Result<Units, String> {
             .filter(|it| it % 1000 == 0)
             .and_then(|it| u64::try_from(it / 1000).ok());
         let rule = || {
-            format!("{} is {}; ask for a whole number up to {MOST_UNITS}", printable(key), printable(&text))
+            format!("{} is {}; ask for a whole number up to {MAX_UNITS}", printable(key), printable(&text))
         };
         let name = key.strip_prefix(DOMAIN)?.to_owned();
-        Some(whole.filter(|&units| units <= MOST_UNITS).map(|units| (name, units)).ok_or_else(rule))
+        Some(whole.filter(|&units| units <= MAX_UNITS).map(|units| (name, units)).ok_or_else(rule))
     };
     amounts.into_iter().flatten().filter(|(key, _)| key.starts_with(DOMAIN)).filter_map(count).collect()
 }
@@ -78,7 +78,7 @@ fn units(amounts: Option<&Amounts>) -> Result<Units, String> {
 /// The operations of a JSON Patch, or the reason to refuse.
 pub(super) fn patch(pod: &PodSpec, names: &Names<'_>) -> Result<Vec<Value>, String> {
     let mut translation =
-        Translation { names, programs: names.programs(), room: MOST_UNITS, operations: Vec::new() };
+        Translation { names, programs: names.programs(), room: MAX_UNITS, operations: Vec::new() };
     for (field, containers) in [("initContainers", &pod.init_containers), ("containers", &pod.containers)] {
         for (index, container) in containers.iter().flatten().enumerate() {
             let translated = translation.container(&format!("/spec/{field}/{index}"), container);
@@ -111,7 +111,7 @@ impl Translation<'_> {
             self.room = self
                 .room
                 .checked_sub(count.max(1))
-                .ok_or_else(|| format!("the pod asks for more than {MOST_UNITS} FPGAs"))?;
+                .ok_or_else(|| format!("the pod asks for more than {MAX_UNITS} FPGAs"))?;
             let target = self.names.resolve(name)?;
             *translated.entry(target.resource).or_default() += count;
             programs.extend((0..count).filter_map(|_| target.program.clone()));

@@ -57,7 +57,7 @@ pub use serde_json::{Value, json};
 /// Long enough for a starved machine. A passing test never waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// That, after the longest pause between two looks for a slot.
-pub const LONGEST_SEARCH: Duration = Duration::from_secs(300 + 120);
+pub const MAX_SEARCH: Duration = Duration::from_secs(300 + 120);
 
 pub const CPU_TAINT: &str = "plimsoll/cpu-contention:PreferNoSchedule";
 pub const HARD_TAINT: &str = "plimsoll/cpu-contention:NoSchedule";

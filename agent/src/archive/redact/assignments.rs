@@ -55,7 +55,7 @@ impl Assignments {
         while let Some(lead) = self.leads.find_at(text, from) {
             let value = values::after(text, lead.range());
             // Also from within a value, since that may be what an unlucky name took for its own.
-            from = lead.end().max(value.end.saturating_sub(values::LONGEST_NAME));
+            from = lead.end().max(value.end.saturating_sub(values::MAX_NAME_LENGTH));
             let Some(secret) = text.get(value.clone()).filter(|value| !values::is_harmless(value)) else {
                 continue;
             };

@@ -11,13 +11,13 @@ const KNOWN: &str = "NVIDIA_VISIBLE_DEVICES NVIDIA_DRIVER_CAPABILITIES NVIDIA_DR
                      NVIDIA_MIG_MONITOR_DEVICES KERNEL_MODULE_TYPE DEVICE_LIST_STRATEGY DEVICE_ID_STRATEGY MIG_STRATEGY \
                      RUNTIME COMPONENT DCGM_EXPORTER_COLLECTORS DCGM_EXPORTER_LISTEN";
 const KNOWN_ENDS: &str = "_IMAGE _NAMESPACE _VERSION";
-const LONGEST_NUMBER: usize = 5;
+const MAX_NUMBER_LENGTH: usize = 5;
 
 /// A secret can have any name, so a variable's value goes unless something speaks for it.
 fn may_stay(rules: &Rules, name: &str, value: &str) -> bool {
     let is_known =
         KNOWN.split(' ').any(|known| name == known) || KNOWN_ENDS.split(' ').any(|end| name.ends_with(end));
-    let is_number = value.len() <= LONGEST_NUMBER && value.bytes().all(|byte| byte.is_ascii_digit());
+    let is_number = value.len() <= MAX_NUMBER_LENGTH && value.bytes().all(|byte| byte.is_ascii_digit());
     (is_known || is_number) && !rules.assignments.is_secret_name(name)
 }
 

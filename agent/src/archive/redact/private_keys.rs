@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 use super::of_bytes;
 
 /// An RSA key of 16,384 bits, with a long prefix on each of its lines.
-const LONGEST_KEY: usize = 48 << 10;
+const MAX_KEY_LENGTH: usize = 48 << 10;
 
 pub(super) struct PrivateKeys {
     armour: Regex,
@@ -30,13 +30,13 @@ impl PrivateKeys {
             if !is_start(mark.as_bytes()) {
                 self.loose(
                     text,
-                    mark.start().saturating_sub(LONGEST_KEY).max(last_end)..mark.start(),
+                    mark.start().saturating_sub(MAX_KEY_LENGTH).max(last_end)..mark.start(),
                     secrets,
                 );
                 last_end = mark.end();
                 continue;
             }
-            let reach = mark.end() + LONGEST_KEY;
+            let reach = mark.end() + MAX_KEY_LENGTH;
             if let Some(end) = marks.next_if(|next| !is_start(next.as_bytes()) && next.start() <= reach) {
                 secrets.push(mark.end()..end.start());
                 last_end = end.end();

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-pub(super) const LONGEST_NAME: usize = 128;
+pub(super) const MAX_NAME_LENGTH: usize = 128;
 /// These say nothing, and are often what an error is about.
 const HARMLESS: [&str; 8] = ["true", "false", "null", "nil", "<nil>", "none", "{}", "[]"];
 /// What may come before a quote. The first three begin a list.
@@ -91,7 +91,7 @@ impl Style {
         let starts =
             |name: &[u8]| lead.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
         let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
-        let name = ahead.iter().rev().take(LONGEST_NAME).take_while(is_in_name).count();
+        let name = ahead.iter().rev().take(MAX_NAME_LENGTH).take_while(is_in_name).count();
         let (ahead, name) = ahead.split_at(ahead.len() - name);
         let indent = ahead.iter().rev().take_while(|byte| b" \t".contains(byte)).count();
         let words = ahead.get(..ahead.len() - indent).unwrap_or_default();
@@ -138,6 +138,6 @@ fn bare(rest: &[u8], style: Style) -> usize {
 /// Base64 can end in `=` too, but then nothing follows.
 fn is_assignment(word: &[u8]) -> bool {
     let name =
-        word.iter().take(LONGEST_NAME).take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_');
+        word.iter().take(MAX_NAME_LENGTH).take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_');
     matches!(word.get(name.count()..), Some([b'=', next, ..]) if next.is_ascii_alphanumeric() || *next == b'/')
 }

@@ -14,8 +14,8 @@ use crate::{
     source::{cgroup::ProcessOwners, excerpt::Excerpt, host::HostPath},
 };
 
-const MOST_HOLDERS: usize = 1024;
-const LONGEST_COMMAND: usize = 4096;
+const MAX_HOLDERS: usize = 1024;
+const MAX_COMMAND_LENGTH: usize = 4096;
 
 #[derive(Serialize)]
 struct Holder {
@@ -54,9 +54,7 @@ fn find(subject: &Subject, sink: &mut Sink) -> Result<Vec<(u32, BTreeSet<String>
     for pid in subject.host.join("proc")?.list()?.iter().filter_map(|name| name.parse::<u32>().ok()) {
         let path = format!("proc/{pid}/fd");
         match open_devices(&subject.host, &path) {
-            Ok(devices) if !devices.is_empty() && holders.len() < MOST_HOLDERS => {
-                holders.push((pid, devices))
-            }
+            Ok(devices) if !devices.is_empty() && holders.len() < MAX_HOLDERS => holders.push((pid, devices)),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !has_noted_gap => {
                 has_noted_gap = true;
                 sink.or_gap::<()>(&path, Err(error))?;
@@ -79,7 +77,7 @@ fn open_devices(host: &HostPath, path: &str) -> io::Result<BTreeSet<String>> {
 fn command_line(host: &HostPath, pid: u32) -> Option<String> {
     let mut bytes = Vec::new();
     let file = host.open(&format!("proc/{pid}/cmdline")).ok()?;
-    io::Read::read_to_end(&mut io::Read::take(file, LONGEST_COMMAND as u64), &mut bytes).ok()?;
+    io::Read::read_to_end(&mut io::Read::take(file, MAX_COMMAND_LENGTH as u64), &mut bytes).ok()?;
     let text = String::from_utf8_lossy(&bytes);
     // Only whole arguments, each of which ends in a zero.
     let arguments =

@@ -8,18 +8,18 @@ use crate::{
     model::Health,
     report::{
         Subject,
-        sink::{Halt, LARGEST_HOST_FILE, Sink},
+        sink::{Halt, MAX_HOST_FILE_BYTES, Sink},
     },
     source::{excerpt::Excerpt, folder::Folder, kmsg},
 };
 
-const LARGEST_LOG: usize = 1 << 20;
+const MAX_LOG_BYTES: usize = 1 << 20;
 /// systemd moves the records from the first to the second at boot.
 const PSTORE_PARENTS: [&str; 2] = ["sys/fs", "var/lib/systemd"];
-const DEEPEST_RECORD: usize = 3;
+const MAX_RECORD_DEPTH: usize = 3;
 
 pub(super) fn log(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
-    let log = kmsg::tail(&subject.host, subject.settings.kmsg.as_deref(), LARGEST_LOG);
+    let log = kmsg::tail(&subject.host, subject.settings.kmsg.as_deref(), MAX_LOG_BYTES);
     let log = log.map_err(|unavailable| match unavailable.health() {
         Health::Absent(why) => Halt::Absent(why.to_owned()),
         other => Halt::Failed(other.reason().unwrap_or_default().to_owned()),
@@ -32,7 +32,7 @@ pub(super) fn crash_records(subject: &Subject, sink: &mut Sink) -> Result<(), Ha
         let path = format!("{parent}/pstore");
         let opened = subject.host.join(parent).and_then(|parent| Folder::open(&parent)?.folder("pstore"));
         if let Some(folder) = sink.or_gap(&path, opened)? {
-            records_in(&folder, &path, DEEPEST_RECORD, sink)?;
+            records_in(&folder, &path, MAX_RECORD_DEPTH, sink)?;
         }
     }
     Ok(())
@@ -50,7 +50,7 @@ fn records_in(folder: &Folder, path: &str, depth: usize, sink: &mut Sink) -> Res
         }
         let record = match name.ends_with(".enc.z") {
             true => Err(io::Error::other("it is compressed, and so cannot be redacted")),
-            false => folder.file(name).and_then(|file| Excerpt::head(file, LARGEST_HOST_FILE)),
+            false => folder.file(name).and_then(|file| Excerpt::head(file, MAX_HOST_FILE_BYTES)),
         };
         if let Some(record) = sink.or_gap(&path, record)? {
             sink.text(&path, record)?;

@@ -14,7 +14,7 @@ pub(super) const MEBIBYTES: u64 = 8;
 /// The present run of a container, and the one that ended before it.
 const RUNS: usize = 2;
 /// One more than the archive takes, so that it says that the rest are missing.
-const MOST_LOGS: usize = 1025;
+const MAX_LOGS: usize = 1025;
 
 struct Log {
     pod: String,
@@ -50,7 +50,7 @@ pub(super) fn tails(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
             let names = sink.or_gap(&path, folder.list())?.unwrap_or_default();
             for name in newest(&names) {
                 let mut size_of = |name: &str| sink.or_gap(format!("{path}/{name}"), size(name));
-                let Some(bytes) = size_of(name)?.filter(|_| logs.len() < MOST_LOGS) else { continue };
+                let Some(bytes) = size_of(name)?.filter(|_| logs.len() < MAX_LOGS) else { continue };
                 let rotated = last_rotation(&names, name);
                 let earlier = rotated.map(size_of).transpose()?.flatten();
                 logs.push(Log {

@@ -37,7 +37,7 @@ const FOLDERS: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/
 /// It writes the second where there is no gzip.
 const OUTPUTS: [&str; 2] = ["nvidia-bug-report.log.gz", "nvidia-bug-report.log"];
 const CONSOLE: &str = "/tmp/console";
-const LARGEST_CONSOLE: usize = 256 << 10;
+const MAX_CONSOLE_BYTES: usize = 256 << 10;
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 /// A capture and a request could otherwise run it together.
@@ -61,7 +61,7 @@ pub(super) fn run(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
 
     // Even half of it may have what is needed.
     let is_full = rustix::fs::statvfs("/tmp").is_ok_and(|tmp| tmp.f_bavail == 0);
-    sink.text("nvidia-script.txt", Excerpt::head(File::open(CONSOLE)?, LARGEST_CONSOLE)?)?;
+    sink.text("nvidia-script.txt", Excerpt::head(File::open(CONSOLE)?, MAX_CONSOLE_BYTES)?)?;
     let output = OUTPUTS.iter().find_map(|name| Some((name, File::open(Path::new("/tmp").join(name)).ok()?)));
     let Some((name, file)) = output else {
         return outcome.and(Err(Halt::Failed("it wrote no report; see nvidia-script.txt".to_owned())));

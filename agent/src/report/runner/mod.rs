@@ -21,7 +21,7 @@ const TURN: Duration = LOOK_UP_EVERY;
 /// For collectors to end what they have started, once the report is abandoned.
 const TIDY_WITHIN: Duration = Duration::from_secs(1);
 const HURRY_WITHIN: Duration = Duration::from_millis(700);
-const MOST_GAPS: usize = 32;
+const MAX_GAPS: usize = 32;
 
 /// Threads that were left behind, so that a lasting hang costs one thread and not one for each report.
 static HANGING: Mutex<Vec<(&'static str, JoinHandle<()>)>> = Mutex::new(Vec::new());
@@ -197,7 +197,7 @@ impl Run {
                 collected.truncated |= file.truncated;
                 collected.files.push(file);
             }
-            Message::Gap(gap) => collected.gaps.extend((collected.gaps.len() < MOST_GAPS).then_some(gap)),
+            Message::Gap(gap) => collected.gaps.extend((collected.gaps.len() < MAX_GAPS).then_some(gap)),
             Message::End(outcome, duration) => {
                 // It has nothing left to do, and the next collector can then reuse its stack.
                 let _ = self.thread.take().map(JoinHandle::join);

@@ -7,7 +7,7 @@ use crate::{
     model::{Quantity, Resource, Series, Status, Timeline},
 };
 
-const SHORTEST_SPAN: SignedDuration = SignedDuration::from_mins(1);
+const MIN_SPAN: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) struct Chart {
     pub(super) title: String,
@@ -37,7 +37,7 @@ pub(super) struct Axis {
 impl Axis {
     pub(super) fn new(timeline: &Timeline, end: Timestamp) -> Self {
         let recorded = timeline.times.first().map(|&first| end.duration_since(first)).unwrap_or_default();
-        let span = recorded.clamp(SHORTEST_SPAN, Timeline::SPAN);
+        let span = recorded.clamp(MIN_SPAN, Timeline::SPAN);
         let mut axis = Self { start: end.checked_sub(span).unwrap_or(end), span, places: Vec::new() };
         axis.places = timeline.times.iter().map(|&time| axis.place(time)).collect();
         axis

@@ -7,7 +7,7 @@ use crate::model::{
 };
 
 const NOTHING: &str = "-";
-const MOST_PODS: usize = 10;
+const MAX_PODS: usize = 10;
 const PROBLEM: &str = "PROBLEM";
 const SILENT: &str = "NOT ANSWERING";
 const UNREDACTED: &str = "NOT REDACTED";
@@ -105,11 +105,11 @@ fn taints(status: &Status) -> Table {
 }
 
 fn self_limited(status: &Status) -> Table {
-    let pods = status.self_limited.iter().take(MOST_PODS);
+    let pods = status.self_limited.iter().take(MAX_PODS);
     let rows = pods.map(|pod| {
         [pod.name.to_string(), format!("{:.0}% of the time", pod.waiting_ratio * 100.0), pod.limit.clone()]
     });
-    let more = Some(status.self_limited.len().saturating_sub(MOST_PODS)).filter(|&more| more > 0);
+    let more = Some(status.self_limited.len().saturating_sub(MAX_PODS)).filter(|&more| more > 0);
     Table {
         note: more.map(|more| format!("and {more} more, which the JSON has")),
         ..Table::new("Pods that wait on their own limits", ["SELF-LIMITED POD", "WAITS", "HELD BY"], rows)

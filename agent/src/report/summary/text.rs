@@ -11,9 +11,9 @@ use super::{
 /// Longer explanations wrap, so that the tables fit a terminal.
 const PROSE_WIDTH: u16 = 72;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-const MOST_BARS: i64 = 45;
+const MAX_BARS: i64 = 45;
 /// Longer than the step between two values, so that no bar is empty by chance.
-const SHORTEST_BAR_SECONDS: i64 = 3;
+const MIN_BAR_SECONDS: i64 = 3;
 
 pub(super) fn join(paragraphs: impl Iterator<Item = String>) -> String {
     paragraphs.collect::<Vec<_>>().join("\n\n") + "\n"
@@ -44,7 +44,7 @@ pub(super) fn summary(summary: &Summary, axis: &Axis) -> String {
 }
 
 fn sparklines(chart: &Chart, axis: &Axis) -> Table {
-    let width = (axis.span.as_secs() / SHORTEST_BAR_SECONDS).min(MOST_BARS) as usize;
+    let width = (axis.span.as_secs() / MIN_BAR_SECONDS).min(MAX_BARS) as usize;
     let bars = |line: &Line| -> String {
         let mut peaks: Vec<Option<f32>> = vec![None; width];
         for (place, value) in axis.places.iter().zip(&line.values) {

@@ -12,9 +12,9 @@ use crate::{
 const HAS_WORKED: Duration = Duration::from_millis(250);
 /// Threads are looked at only in a group that waits behind itself for this percentage of the time.
 const WAITS_ON_ITSELF: f64 = 10.0;
-const MOST_CONTAINERS: usize = 16;
-const MOST_THREADS: usize = 256;
-const LARGEST_STATUS: usize = 64 * 1024;
+const MAX_CONTAINERS: usize = 16;
+const MAX_THREADS: usize = 256;
+const MAX_STATUS_BYTES: usize = 64 * 1024;
 
 /// From `cpu.stat` in the v2 hierarchy, which counts this even without the cpu controller.
 pub(super) fn used(stat: &str) -> Option<Duration> {
@@ -36,7 +36,7 @@ pub(super) fn read(tree: &Tree, host: &HostPath, members: &[String], stalls: Opt
         stalls.and_then(|stalls| Some(stalls.some?.avg10 - stalls.full.unwrap_or_default().avg10));
     let mut cpusets: Vec<CpuSet> = busiest.and_then(|(_, path)| cpuset(tree, path)).into_iter().collect();
     let others = usage.iter().skip(1).filter(|&member| member.0 >= HAS_WORKED && Some(member) != busiest);
-    for other in others.take(MOST_CONTAINERS).filter_map(|(_, path)| cpuset(tree, path)) {
+    for other in others.take(MAX_CONTAINERS).filter_map(|(_, path)| cpuset(tree, path)) {
         if !cpusets.is_empty() && !cpusets.contains(&other) {
             cpusets.push(other);
         }
@@ -90,12 +90,12 @@ fn affinity(tree: &Tree, host: &HostPath, members: &[String]) -> Option<CpuSet> 
     let lists: Vec<String> = members.iter().filter_map(|path| tree.unified(path, "cgroup.threads")).collect();
     let threads: Vec<u32> =
         lists.iter().flat_map(|list| list.lines()).filter_map(|id| id.parse().ok()).collect();
-    if threads.len() > MOST_THREADS {
+    if threads.len() > MAX_THREADS {
         return None;
     }
     let procfs = host.join("proc").ok()?;
     let (mut allowed, mut runnable) = (CpuSet::default(), 0);
-    let status_of = |id: &u32| tree.shortage.note(procfs.read(&format!("{id}/status"), LARGEST_STATUS));
+    let status_of = |id: &u32| tree.shortage.note(procfs.read(&format!("{id}/status"), MAX_STATUS_BYTES));
     for status in threads.iter().filter_map(status_of) {
         let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         if field("State:")?.starts_with('R') {

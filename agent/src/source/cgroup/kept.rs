@@ -10,12 +10,12 @@ use rustix::{
 use super::tree::{self, Tree};
 
 /// The kernel holds a page for each file, which counts against the agent's memory limit.
-const MOST_BYTES: usize = 16 * 1024 * 1024;
+const MAX_BYTES: usize = 16 * 1024 * 1024;
 /// The rest of the process's descriptors are left to its clients and reports.
 const ONE_DESCRIPTOR_IN: u64 = 4;
 
 fn most_files() -> u64 {
-    (MOST_BYTES / page_size()) as u64
+    (MAX_BYTES / page_size()) as u64
 }
 
 fn descriptor_limit() -> u64 {

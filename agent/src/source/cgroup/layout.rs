@@ -4,7 +4,7 @@ use super::tree::Tree;
 use crate::model::{Owner, text::printable};
 
 /// kind nests the pods one level down, and `--cgroup-root` may add another.
-const DEEPEST_ROOT: usize = 3;
+const MAX_ROOT_DEPTH: usize = 3;
 const DAEMONS: [&str; 6] =
     ["system.slice", "system", "runtime.slice", "podruntime", "podruntime.slice", "kubelet.service"];
 
@@ -36,7 +36,7 @@ fn own_part(path: &str) -> &str {
 pub(super) fn discover(tree: &Tree) -> Result<Option<Layout>, String> {
     let mut layout = Layout::default();
     let mut level = vec![String::new()];
-    for _ in 0..DEEPEST_ROOT {
+    for _ in 0..MAX_ROOT_DEPTH {
         level = level.iter().map(|path| tree.children(path)).collect::<Result<Vec<_>, _>>()?.concat();
         layout.pod_roots = level.iter().filter(|path| own_part(path) == "kubepods").cloned().collect();
         if !layout.pod_roots.is_empty() {

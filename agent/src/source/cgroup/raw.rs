@@ -16,7 +16,7 @@ const LEGACY: [(&str, &str); 4] = [
     ("memory", "memory.usage_in_bytes memory.limit_in_bytes memory.failcnt memory.oom_control memory.stat"),
     ("blkio", "blkio.throttle.io_service_bytes_recursive"),
 ];
-const LARGEST_TEXT: usize = 256 << 10;
+const MAX_TEXT_BYTES: usize = 256 << 10;
 
 /// A group's name and text, or the shortage that kept some of it from being read.
 type Listing = Result<(String, Excerpt), String>;
@@ -60,7 +60,7 @@ fn listing(tree: &Tree, name: String, cgroups: &[String]) -> Listing {
 fn files(tree: &Tree, cgroups: &[String]) -> Excerpt {
     let mut text = String::new();
     for cgroup in cgroups {
-        if text.len() > LARGEST_TEXT {
+        if text.len() > MAX_TEXT_BYTES {
             return Excerpt { bytes: text.into(), is_cut: true };
         }
         let mut add = |file: &str, contents: Option<String>| {

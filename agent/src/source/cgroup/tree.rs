@@ -18,9 +18,9 @@ use super::shortage::Shortage;
 use crate::source::host::{self, HostPath};
 
 const MOUNTS: &str = "sys/fs/cgroup";
-const LARGEST_FILE: usize = 256 * 1024;
-const MOST_CGROUPS: usize = 4096;
-const MOST_SHORTCUTS: usize = 8;
+const MAX_FILE_BYTES: usize = 256 * 1024;
+const MAX_CGROUPS: usize = 4096;
+const MAX_SHORTCUTS: usize = 8;
 const PAGE: usize = 4096;
 const CGROUP2_SUPER_MAGIC: FsWord = 0x6367_7270;
 const FOLDER: OFlags = host::READING.union(OFlags::DIRECTORY);
@@ -70,7 +70,7 @@ impl Tree {
         let open = |path: &String| {
             Some((format!("{path}/"), rustix::fs::openat(&self.unified, path, FOLDER, Mode::empty()).ok()?))
         };
-        self.shortcuts = parents.iter().take(MOST_SHORTCUTS).filter_map(open).collect();
+        self.shortcuts = parents.iter().take(MAX_SHORTCUTS).filter_map(open).collect();
     }
 
     /// The nearest open folder above a cgroup, and the rest of the way.
@@ -117,7 +117,7 @@ impl Tree {
             return Some(host::text(start.to_vec()));
         }
         file.seek(SeekFrom::Start(length as u64)).ok()?;
-        self.shortage.note(host::read_within(start.chain(file), LARGEST_FILE))
+        self.shortage.note(host::read_within(start.chain(file), MAX_FILE_BYTES))
     }
 
     /// A cgroup that has just gone has none.
@@ -140,12 +140,12 @@ impl Tree {
     }
 
     pub(super) fn children(&self, cgroup: &str) -> Result<Vec<String>, String> {
-        let found: Vec<String> = self.first_children(cgroup, MOST_CGROUPS + 1);
-        if found.len() <= MOST_CGROUPS {
+        let found: Vec<String> = self.first_children(cgroup, MAX_CGROUPS + 1);
+        if found.len() <= MAX_CGROUPS {
             return Ok(found);
         }
         Err(format!(
-            "{} holds more than the limit of {MOST_CGROUPS} cgroups",
+            "{} holds more than the limit of {MAX_CGROUPS} cgroups",
             self.unified_path.join(cgroup).display()
         ))
     }
@@ -154,8 +154,8 @@ impl Tree {
     pub(super) fn with_descendants(&self, cgroup: &str) -> Vec<String> {
         let mut found = vec![cgroup.to_owned()];
         let mut visited = 0;
-        while let Some(next) = found.get(visited).filter(|_| found.len() < MOST_CGROUPS) {
-            found.extend(self.first_children(next, MOST_CGROUPS - found.len()));
+        while let Some(next) = found.get(visited).filter(|_| found.len() < MAX_CGROUPS) {
+            found.extend(self.first_children(next, MAX_CGROUPS - found.len()));
             visited += 1;
         }
         found

@@ -23,7 +23,7 @@ use parse::Parser;
 pub(crate) use tail::tail;
 
 /// The kernel's own limit on a record.
-const LONGEST_RECORD: usize = 8192;
+const MAX_RECORD_LENGTH: usize = 8192;
 const READS_IN_A_BATCH: usize = 256;
 
 /// Empty if it cannot be read, so that a host without one is always in the same boot.
@@ -100,7 +100,7 @@ impl Follower {
 
     /// One batch. Returns whether there was nothing more to read.
     fn read_lines(&mut self, mut take: impl FnMut(&str)) -> Result<bool, Reading<KernelLog>> {
-        let mut buffer = [0; LONGEST_RECORD];
+        let mut buffer = [0; MAX_RECORD_LENGTH];
         for _ in 0..READS_IN_A_BATCH {
             let length = match self.file.read(&mut buffer) {
                 Ok(length @ 1..) => length,
@@ -112,7 +112,7 @@ impl Follower {
                 Ok(_) | Err(_) => return Ok(true),
             };
             for piece in buffer.get(..length).unwrap_or_default().split_inclusive(|&byte| byte == b'\n') {
-                self.line.extend(piece.iter().take(LONGEST_RECORD.saturating_sub(self.line.len())));
+                self.line.extend(piece.iter().take(MAX_RECORD_LENGTH.saturating_sub(self.line.len())));
                 if piece.ends_with(b"\n") {
                     take(String::from_utf8_lossy(&self.line).trim_start_matches('\u{feff}').trim_end());
                     self.line.clear();

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// More than the largest log buffer has records, so that only a storm reaches it.
-const MOST_BATCHES: usize = 4096;
+const MAX_BATCHES: usize = 4096;
 
 pub(crate) fn tail(
     host: &HostPath,
@@ -24,7 +24,7 @@ pub(crate) fn tail(
     let is_cut =
         !follower.is_device && follower.file.seek(SeekFrom::End(-2 * limit as i64)).is_ok_and(|at| at > 0);
     let mut log = Excerpt { bytes: Vec::new(), is_cut };
-    for _ in 0..MOST_BATCHES {
+    for _ in 0..MAX_BATCHES {
         let is_drained = follower.read_lines(|line| print(&mut log.bytes, line))?;
         log.keep_tail(limit);
         if is_drained {

@@ -12,7 +12,7 @@ use tokio::{
 use super::{CHILD_COMMAND, LEAVE_WITHIN, locate::Location};
 use crate::model::{Gpus, PciAddress, Reading, Xid};
 
-const LARGEST_ANSWER: u64 = 16 << 20;
+const MAX_ANSWER_BYTES: u64 = 16 << 20;
 
 pub(super) struct Process {
     child: Child,
@@ -82,8 +82,8 @@ pub(crate) async fn read_answers(
 
 async fn answer<T: DeserializeOwned>(answers: &mut (impl AsyncBufRead + Unpin)) -> io::Result<T> {
     let mut line = Vec::new();
-    if answers.take(LARGEST_ANSWER + 1).read_until(b'\n', &mut line).await? as u64 > LARGEST_ANSWER {
-        return Err(io::Error::other(format!("it is longer than the limit of {LARGEST_ANSWER} bytes")));
+    if answers.take(MAX_ANSWER_BYTES + 1).read_until(b'\n', &mut line).await? as u64 > MAX_ANSWER_BYTES {
+        return Err(io::Error::other(format!("it is longer than the limit of {MAX_ANSWER_BYTES} bytes")));
     }
     Ok(serde_json::from_slice(&line)?)
 }

@@ -15,8 +15,8 @@ use crate::{
     source::{cgroup, host::HostPath},
 };
 
-const LONGEST_BETWEEN_TRIES: Duration = Duration::from_secs(600);
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
+const MAX_BETWEEN_TRIES: Duration = Duration::from_secs(600);
+const MAX_BACK_OFF: Duration = Duration::from_secs(60);
 
 /// How far the agent may hold on to the driver.
 #[derive(Clone, Debug, PartialEq)]
@@ -119,7 +119,7 @@ impl<R: Recorder> Supervisor<'_, R> {
             _ => None,
         };
         if let Some(reason) = off {
-            return self.record(Reading::Off { reason }, asked, LONGEST_BACK_OFF);
+            return self.record(Reading::Off { reason }, asked, MAX_BACK_OFF);
         }
         // Some of the places searched may be on a network file system that hangs.
         let (host, library) = (self.host.clone(), nvml.library.clone());
@@ -147,7 +147,7 @@ impl<R: Recorder> Supervisor<'_, R> {
         };
         let pause = nvml.interval.saturating_mul(2_u32.saturating_pow(self.failures));
         self.failures = self.failures.saturating_add(1);
-        self.record(last, asked, pause.min(LONGEST_BACK_OFF))
+        self.record(last, asked, pause.min(MAX_BACK_OFF))
     }
 
     async fn sample(&mut self, settings: &Settings) -> Reading<Gpus> {
@@ -197,7 +197,7 @@ impl<R: Recorder> Supervisor<'_, R> {
             self.unlisted = unlisted;
         }
         let Some((due, pause)) = self.next_try.as_mut().filter(|(due, _)| now >= *due) else { return false };
-        *pause = (2 * *pause).min(LONGEST_BETWEEN_TRIES);
+        *pause = (2 * *pause).min(MAX_BETWEEN_TRIES);
         *due = now + *pause;
         true
     }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use crate::model::{Check, Mark, MarkKind, PciAddress, Reading, State, Status, XidCount};
 
-pub(super) const MOST_MARKS: usize = 128;
+pub(super) const MAX_MARKS: usize = 128;
 const ALIKE_WITHIN: Duration = Duration::from_secs(30);
 
 /// The device, the code, and whether it is a switch's.
@@ -92,7 +92,7 @@ impl Marks {
 }
 
 fn push<T>(marks: &mut VecDeque<T>, mark: T) {
-    if marks.len() == MOST_MARKS {
+    if marks.len() == MAX_MARKS {
         marks.pop_front();
     }
     marks.push_back(mark);

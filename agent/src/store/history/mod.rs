@@ -14,9 +14,9 @@ use frames::{Frames, Key, SPAN, WORST_PODS};
 use marks::Marks;
 
 /// Every second sample of pressure, whatever its jitter.
-const SHORTEST_STEP: Duration = Duration::from_millis(1500);
+const MIN_STEP: Duration = Duration::from_millis(1500);
 /// A pod that waits less is of no interest.
-const LEAST_WAITING: f32 = 0.01;
+const MIN_WAITING: f32 = 0.01;
 
 type ByResource = BTreeMap<Resource, Stalls>;
 
@@ -36,7 +36,7 @@ impl History {
         self.marks.observe(status, now);
         self.follow_pods(status.sources.pods.shared(), sampled);
         let step = self.frames.latest().map(|latest| sampled.saturating_sub(latest));
-        if step.is_some_and(|step| step < SHORTEST_STEP) {
+        if step.is_some_and(|step| step < MIN_STEP) {
             return;
         }
         let sources = &status.sources;
@@ -99,7 +99,7 @@ fn worst_pods(before: &[Pod], now: &[Pod], step: Duration) -> Vec<(Key, f32)> {
     let worst_for = |&resource: &Resource| {
         let waiting = |pod: &Pod| waited(&before.get(&pod.uid)?.pressure, &pod.pressure, resource, step);
         let mut worst: Vec<(&Pod, f32)> = now.iter().filter_map(|pod| Some((pod, waiting(pod)?))).collect();
-        worst.retain(|&(_, ratio)| ratio >= LEAST_WAITING);
+        worst.retain(|&(_, ratio)| ratio >= MIN_WAITING);
         worst.sort_by(|(_, a), (_, b)| b.total_cmp(a));
         worst.into_iter().take(WORST_PODS).map(move |(pod, ratio)| {
             let name = pod.name.as_ref().map_or_else(|| format!("pod {}", pod.uid), ToString::to_string);

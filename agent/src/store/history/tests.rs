@@ -43,7 +43,7 @@ fn two_hours_leave_fifteen_minutes_and_the_worst_pods() {
     let (history, timeline) = after(7200);
     // The node and the lasting pod in each frame. Each of 90 others in four, since it needs two readings.
     assert_eq!(history.frames.sizes(), [451, 2 * 451 + 90 * 4, 2 + 90]);
-    assert_eq!(timeline.marks.len(), marks::MOST_MARKS + 1);
+    assert_eq!(timeline.marks.len(), marks::MAX_MARKS + 1);
     assert_eq!([timeline.times[0], timeline.times[450]].map(Timestamp::as_second), [6300, 7200]);
     assert_eq!(timeline.series[0].values, [Some(0.25); 451]);
     let pods = &timeline.series[1..];

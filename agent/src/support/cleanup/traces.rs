@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-const MOST_CONFLICTS: u32 = 20;
+const MAX_CONFLICTS: u32 = 20;
 
 fn is_ours(taint: &&Taint) -> bool {
     Check::of_taint(&taint.key).is_some()
@@ -42,7 +42,7 @@ impl Cleanup<'_> {
         let (path, mut conflicts) = (format!("/api/v1/nodes/{name}"), 0);
         while let Some(patch) = object_patch(&node) {
             match self.write(Call::patch(path.clone(), patch)).await {
-                Err(error) if error.is(StatusCode::CONFLICT) && conflicts < MOST_CONFLICTS => {
+                Err(error) if error.is(StatusCode::CONFLICT) && conflicts < MAX_CONFLICTS => {
                     conflicts += 1;
                     node = self.cluster.json(&Call::get(&path)).await?;
                 }

@@ -19,7 +19,7 @@ use crate::{
 };
 
 const PORT: u16 = 9798;
-const LARGEST_REFUSAL: u64 = 4096;
+const MAX_REFUSAL_BYTES: u64 = 4096;
 /// After a broken connection, or while the agent builds someone else's report.
 const PAUSES: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(2), Duration::from_secs(5)];
 
@@ -107,7 +107,7 @@ impl<'a> Agent<'a> {
         let code = response.status();
         if code != StatusCode::OK {
             let mut said = Vec::new();
-            let _ = copy(response.into_body(), LARGEST_REFUSAL, &mut said).await;
+            let _ = copy(response.into_body(), MAX_REFUSAL_BYTES, &mut said).await;
             let message =
                 format!("the agent answered {code}: {}", printable(&String::from_utf8_lossy(&said)));
             return Err(Refusal { code, message }.into());

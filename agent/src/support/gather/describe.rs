@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-const LONGEST_VALUE: usize = 4096;
+const MAX_VALUE_LENGTH: usize = 4096;
 /// Maps whose keys are the user's, and not the names of fields.
 const BY_KEY: [&str; 8] =
     ["labels", "annotations", "capacity", "allocatable", "requests", "limits", "nodeSelector", "matchLabels"];
@@ -26,7 +26,7 @@ const CONDITION_FIELDS: [&str; 5] = ["type", "status", "lastTransitionTime", "re
 
 pub(super) fn plain(value: &Value) -> String {
     match value {
-        Value::String(text) => printable_within(text, LONGEST_VALUE),
+        Value::String(text) => printable_within(text, MAX_VALUE_LENGTH),
         Value::Null => "<none>".to_owned(),
         other => other.to_string(),
     }

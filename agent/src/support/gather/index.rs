@@ -12,7 +12,7 @@ use crate::{
     support::nodes::NodeView,
 };
 
-const LONGEST_TEXT: usize = 2048;
+const MAX_TEXT_LENGTH: usize = 2048;
 
 type Trait = (&'static str, fn(&NodeView) -> Option<String>);
 const TRAITS: [Trait; 3] = [
@@ -103,7 +103,7 @@ fn row(is_alarm: bool, cells: &[String]) -> String {
 
 impl Gather<'_> {
     fn shown(&self, text: &str) -> String {
-        html::escape(&printable_within(&self.redactor.text(text), LONGEST_TEXT))
+        html::escape(&printable_within(&self.redactor.text(text), MAX_TEXT_LENGTH))
     }
 
     pub(super) fn index(&self, visits: &[Visit], outcome: &Outcome) -> String {

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A kubelet serves only the newest file of a log, which it rotates at 10 MiB unless told otherwise.
-const LARGEST_LOG: usize = 32 << 20;
+const MAX_LOG_BYTES: usize = 32 << 20;
 /// For a node that is not Ready. The API server would wait 30 s for it, on every try.
 pub(super) const UNREADY_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -81,7 +81,7 @@ impl Gather<'_> {
     ) -> anyhow::Result<Vec<u8>> {
         let path = format!("/api/v1/namespaces/{}/pods/{}/log", pod.metadata.namespace, pod.metadata.name);
         let mut call = Call::get(path).with("container", container).with("previous", run == Run::Previous);
-        call = call.with("limitBytes", LARGEST_LOG).at_most(LARGEST_LOG);
+        call = call.with("limitBytes", MAX_LOG_BYTES).at_most(MAX_LOG_BYTES);
         if let Some(since) = self.request.since {
             call = call.with("sinceTime", format!("{since:.0}"));
         }
@@ -89,10 +89,10 @@ impl Gather<'_> {
             call = call.once().within(UNREADY_DEADLINE);
         }
         let mut log = self.cluster.send(&call).await?;
-        if log.len() == LARGEST_LOG {
+        if log.len() == MAX_LOG_BYTES {
             // Half a secret might no longer look like one.
             log.truncate(log.iter().rposition(|&byte| byte == b'\n').unwrap_or(0));
-            let limit = binary_size(LARGEST_LOG as u64);
+            let limit = binary_size(MAX_LOG_BYTES as u64);
             self.tasks
                 .gap(file, &format!("the log of {container} is cut after {limit}; give --since for its end"));
         }

@@ -24,11 +24,11 @@ use crate::{
 const FIRST_ANSWER_WITHIN: Duration = Duration::from_secs(20);
 pub(super) const REPORT_WITHIN: Duration = Duration::from_secs(120);
 const CAPTURES_WITHIN: Duration = Duration::from_secs(600);
-const LARGEST_JSON: u64 = 16 << 20;
-pub(super) const LARGEST_REPORT: u64 = 256 << 20;
-const LARGEST_CAPTURES: u64 = 512 << 20;
-const MOST_CAPTURES: usize = 200;
-const MOST_FINDINGS: usize = 100;
+const MAX_JSON_BYTES: u64 = 16 << 20;
+pub(super) const MAX_REPORT_BYTES: u64 = 256 << 20;
+const MAX_CAPTURES_BYTES: u64 = 512 << 20;
+const MAX_CAPTURES: usize = 200;
+const MAX_FINDINGS: usize = 100;
 
 /// What has been learnt of a node so far.
 pub(super) struct Visit {
@@ -53,11 +53,11 @@ impl Told {
         let text =
             |item: &Value, name: &str| item.get(name).and_then(Value::as_str).unwrap_or_default().to_owned();
         let items =
-            |name: &str| status.get(name).and_then(Value::as_array).into_iter().flatten().take(MOST_FINDINGS);
+            |name: &str| status.get(name).and_then(Value::as_array).into_iter().flatten().take(MAX_FINDINGS);
         let problems = || items("verdicts").filter(|verdict| text(verdict, "state") == "problem");
         let warnings = items("findings").filter(|finding| !text(finding, "action").ends_with("Required"));
         let sources =
-            status.get("sources").and_then(Value::as_object).into_iter().flatten().take(MOST_FINDINGS);
+            status.get("sources").and_then(Value::as_object).into_iter().flatten().take(MAX_FINDINGS);
         let failed = sources.filter(|(_, source)| text(source, "state") == "failed");
         let failed =
             failed.map(|(name, source)| format!("the source {name} has failed: {}", text(source, "reason")));
@@ -135,7 +135,10 @@ impl Gather<'_> {
         let deadline = if visit.node.ready { FIRST_ANSWER_WITHIN } else { UNREADY_DEADLINE };
         let mut json = Vec::new();
         agent
-            .ask(&Ask { method: Method::GET, path: "/v1/status", largest: LARGEST_JSON, deadline }, &mut json)
+            .ask(
+                &Ask { method: Method::GET, path: "/v1/status", largest: MAX_JSON_BYTES, deadline },
+                &mut json,
+            )
             .await?;
         visit.told.replace(Some(Told::of(&serde_json::from_slice(&json).context("its status is not JSON")?)));
         Ok(())
@@ -146,7 +149,7 @@ impl Gather<'_> {
         let ask = Ask {
             method: Method::POST,
             path: "/v1/reports",
-            largest: LARGEST_REPORT,
+            largest: MAX_REPORT_BYTES,
             deadline: REPORT_WITHIN,
         };
         agent.ask(&ask, &mut draft).await?;
@@ -183,7 +186,7 @@ impl Gather<'_> {
         let (mut json, method) = (Vec::new(), Method::GET);
         agent
             .ask(
-                &Ask { method, path: "/v1/reports", largest: LARGEST_JSON, deadline: FIRST_ANSWER_WITHIN },
+                &Ask { method, path: "/v1/reports", largest: MAX_JSON_BYTES, deadline: FIRST_ANSWER_WITHIN },
                 &mut json,
             )
             .await?;
@@ -191,12 +194,11 @@ impl Gather<'_> {
             serde_json::from_slice::<Captures>(&json).context("their list cannot be read")?.reports;
         let newest_first = captures.iter().rev().filter(|capture| self.request.is_recent(Some(capture.time)));
         let all = async {
-            let (mut room, limit) = (LARGEST_CAPTURES, binary_size(LARGEST_CAPTURES));
+            let (mut room, limit) = (MAX_CAPTURES_BYTES, binary_size(MAX_CAPTURES_BYTES));
             for (index, Capture { id, bytes, .. }) in newest_first.enumerate() {
-                let left = room.checked_sub(*bytes).filter(|_| index < MOST_CAPTURES);
-                room = left.with_context(|| {
-                    format!("the older are over the limit of {MOST_CAPTURES}, or {limit}")
-                })?;
+                let left = room.checked_sub(*bytes).filter(|_| index < MAX_CAPTURES);
+                room = left
+                    .with_context(|| format!("the older are over the limit of {MAX_CAPTURES}, or {limit}"))?;
                 if let Err(why) = self.capture(visit, agent, id, *bytes).await {
                     self.tasks.gap(&format!("the capture {id} of {}", visit.node.name), &why);
                 }

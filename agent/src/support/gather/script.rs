@@ -9,8 +9,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use super::{
     Gather, ScriptOn,
     agent::{Agent, Ask},
-    node::{LARGEST_REPORT, REPORT_WITHIN, Visit},
-    unpack::{self, LARGEST_SCRIPT_OUTPUT},
+    node::{MAX_REPORT_BYTES, REPORT_WITHIN, Visit},
+    unpack::{self, MAX_SCRIPT_OUTPUT_BYTES},
 };
 use crate::{
     model::text::binary_size,
@@ -31,7 +31,7 @@ cat nvidia-bug-report.log.gz 2>/dev/null || ended=1
 [ $ended = 0 ] || tail -n 3 console >&2
 cd / && rm -rf "$folder"
 exit $ended"#;
-const LARGEST_COMPLAINT: u64 = 4096;
+const MAX_COMPLAINT_BYTES: u64 = 4096;
 
 impl Gather<'_> {
     pub(super) async fn driver_pods(&self, namespace: Option<&str>) -> anyhow::Result<Vec<Pod>> {
@@ -80,7 +80,7 @@ impl Gather<'_> {
     async fn script_by_agent(&self, visit: &Visit, pod: &Pod) -> anyhow::Result<Result<(), String>> {
         let (mut report, output) = (self.folder.draft()?, self.folder.draft()?);
         let (path, deadline) = ("/v1/reports?nvidiaScript=full", self.request.script_timeout + REPORT_WITHIN);
-        let ask = Ask { method: Method::POST, path, largest: LARGEST_REPORT, deadline };
+        let ask = Ask { method: Method::POST, path, largest: MAX_REPORT_BYTES, deadline };
         // A refusal is the settings' word, so the script is not then run behind their back.
         Agent::new(self.cluster, pod).ask(&ask, &mut report).await?;
         let contents = unpack::look_into(report.reopen()?, Some(output.reopen()?)).await?;
@@ -112,8 +112,8 @@ impl Gather<'_> {
                 process.stdout().zip(process.stderr()).zip(process.take_status()).context("no output")?;
             let mut complaint = Vec::new();
             tokio::try_join!(
-                copy(stdout, LARGEST_SCRIPT_OUTPUT, &mut output),
-                copy(stderr, LARGEST_COMPLAINT, &mut complaint)
+                copy(stdout, MAX_SCRIPT_OUTPUT_BYTES, &mut output),
+                copy(stderr, MAX_COMPLAINT_BYTES, &mut complaint)
             )?;
             let status = status.await.context("the connection broke")?;
             let (message, complaint) =

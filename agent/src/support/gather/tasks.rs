@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 
 use crate::{archive::Redactor, model::text::printable_within};
 
-const LONGEST_REASON: usize = 1024;
+const MAX_REASON_LENGTH: usize = 1024;
 
 #[derive(Clone, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub(crate) struct Gap {
@@ -82,7 +82,7 @@ impl<'a> Tasks<'a> {
     }
 
     fn shown(&self, text: &str) -> String {
-        printable_within(&self.redactor.text(text), LONGEST_REASON)
+        printable_within(&self.redactor.text(text), MAX_REASON_LENGTH)
     }
 
     pub(super) fn gap(&self, what: &str, why: &dyn Display) {

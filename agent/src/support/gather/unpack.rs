@@ -11,10 +11,10 @@ use serde::Deserialize;
 
 use crate::model::text::binary_size;
 
-const LARGEST_UNPACKED: u64 = 512 << 20;
-const LONGEST_PATH: u64 = 4096;
-const LARGEST_PAGE: u64 = 16 << 20;
-pub(super) const LARGEST_SCRIPT_OUTPUT: u64 = 128 << 20;
+const MAX_UNPACKED_BYTES: u64 = 512 << 20;
+const MAX_PATH_LENGTH: u64 = 4096;
+const MAX_PAGE_BYTES: u64 = 16 << 20;
+pub(super) const MAX_SCRIPT_OUTPUT_BYTES: u64 = 128 << 20;
 
 #[derive(Deserialize)]
 struct Manifest {
@@ -50,7 +50,7 @@ impl Contents {
 
 /// Copies what NVIDIA's script wrote, compressed, to `script_output`.
 pub(super) async fn look_into(report: File, script_output: Option<File>) -> anyhow::Result<Contents> {
-    tokio::task::spawn_blocking(move || read(report, LARGEST_UNPACKED, script_output))
+    tokio::task::spawn_blocking(move || read(report, MAX_UNPACKED_BYTES, script_output))
         .await?
         .context("it is not a whole report")
 }
@@ -64,9 +64,9 @@ pub(crate) fn read(report: impl Read, limit: u64, script_output: Option<File>) -
 
 fn page(name: &str, mut entry: tar::Entry<'_, impl Read>) -> anyhow::Result<Vec<u8>> {
     anyhow::ensure!(
-        entry.size() <= LARGEST_PAGE,
+        entry.size() <= MAX_PAGE_BYTES,
         "its {name} is larger than the limit of {}",
-        binary_size(LARGEST_PAGE)
+        binary_size(MAX_PAGE_BYTES)
     );
     let mut page = Vec::new();
     entry.read_to_end(&mut page)?;
@@ -82,7 +82,7 @@ fn read_tar(tar: impl Read, mut script_output: Option<File>) -> anyhow::Result<C
         let mut entry = entry?;
         if entry.header().entry_type().is_gnu_longname() {
             long_path.clear();
-            entry.take(LONGEST_PATH).read_to_end(&mut long_path)?;
+            entry.take(MAX_PATH_LENGTH).read_to_end(&mut long_path)?;
             continue;
         }
         let path = if long_path.is_empty() {
@@ -98,7 +98,7 @@ fn read_tar(tar: impl Read, mut script_output: Option<File>) -> anyhow::Result<C
         } else if name == b"summary.html" {
             contents.summary = Some(page("summary", entry)?);
         } else if let Some(mut out) = script_output.take_if(|_| is_script_output) {
-            anyhow::ensure!(entry.size() <= LARGEST_SCRIPT_OUTPUT, "the script's output is too large");
+            anyhow::ensure!(entry.size() <= MAX_SCRIPT_OUTPUT_BYTES, "the script's output is too large");
             if name.ends_with(b".gz") {
                 io::copy(&mut entry, &mut out)?;
             } else {
@@ -123,6 +123,6 @@ fn what_is_too_large_is_refused_by_its_limit() {
         read(&report[..], 4096, None).err().unwrap().to_string()
     };
     assert_eq!(refusal("r/log", 8192), "unpacked, it is larger than the limit of 4Ki");
-    assert_eq!(refusal("r/summary.html", LARGEST_PAGE + 1), "its summary is larger than the limit of 16Mi");
+    assert_eq!(refusal("r/summary.html", MAX_PAGE_BYTES + 1), "its summary is larger than the limit of 16Mi");
     assert_eq!(refusal("r/manifest.json", u64::MAX / 2), "its manifest is larger than the limit of 16Mi");
 }

@@ -20,7 +20,7 @@ use crate::{
 const PAUSE: Duration = Duration::from_secs(1);
 /// Then the Nodes are listed again. That is also what finds an agent that has gone silent.
 const WATCH_FOR: Duration = Duration::from_secs(300);
-const LARGEST_CHANGE: usize = 8 << 20;
+const MAX_CHANGE: usize = 8 << 20;
 
 pub(crate) struct Wait {
     pub(crate) count: usize,
@@ -122,8 +122,8 @@ impl Shown<'_> {
                     return Ok(());
                 }
             }
-            if unread.len() > LARGEST_CHANGE {
-                return Err(CallError::too_large(LARGEST_CHANGE));
+            if unread.len() > MAX_CHANGE {
+                return Err(CallError::too_large(MAX_CHANGE));
             }
         }
         Ok(())

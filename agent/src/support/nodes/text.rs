@@ -13,7 +13,7 @@ use crate::{
 };
 
 const NONE: &str = "-";
-const LONGEST_MESSAGE: usize = 4096;
+const MAX_MESSAGE_LENGTH: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Style {
@@ -99,7 +99,7 @@ pub(super) fn explain(node: &NodeView, events: Result<Vec<Event>, CallError>) ->
     let mut page =
         Table::new(Style { is_wide: true, has_colour: false }).lines(std::slice::from_ref(node)) + "\n";
     for VerdictView { check, state, reason, message, since, .. } in &node.verdicts {
-        let [reason, message] = [reason, message].map(|text| printable_within(text, LONGEST_MESSAGE));
+        let [reason, message] = [reason, message].map(|text| printable_within(text, MAX_MESSAGE_LENGTH));
         page += &format!("{check}: {state} ({reason}) since {}\n  {message}\n", time(*since));
     }
     if node.verdicts.is_empty() {

@@ -8,11 +8,11 @@ use crate::{
         Action, Cause, Check, News, Origin, PciAddress, Record, Recovery, Sign, Suspicion, Tally, Xid,
         XidCount,
     },
-    verdict::ledger::{MOST_PODS, Subject},
+    verdict::ledger::{MAX_PODS, Subject},
 };
 
-const MOST_TALLIES: usize = 1024;
-const MOST_SUSPICIONS: usize = 256;
+const MAX_TALLIES: usize = 1024;
+const MAX_SUSPICIONS: usize = 256;
 /// Far longer than NVML's copy of an Xid can trail the kernel log's.
 const TWINS_WITHIN: Duration = Duration::from_secs(600);
 
@@ -74,7 +74,7 @@ impl GpuHealth {
         }
         let is_old = witness == Witness::Backlog;
         let mut pods = if is_old { Vec::new() } else { self.inventory.pods(address, None) };
-        pods.truncate(MOST_PODS);
+        pods.truncate(MAX_PODS);
         if !is_old {
             self.words.insert(address, Word { at: look.at, is_recovery: false });
         }
@@ -85,7 +85,7 @@ impl GpuHealth {
         let suspicions = &mut self.ledger.boot.suspicions;
         if !is_old && !asks_driver {
             self.ledger.raise(subject, cause, &pods, look.now);
-        } else if !xid.is_of_switch && suspicions.len() < MOST_SUSPICIONS {
+        } else if !xid.is_of_switch && suspicions.len() < MAX_SUSPICIONS {
             suspicions.retain(|known| (known.address, known.cause.origin) != (address, cause.origin));
             suspicions.push(Suspicion { address, cause, is_old, odometer: subject.odometer, pods });
         }
@@ -106,7 +106,7 @@ impl GpuHealth {
         let is_its = |Tally { counted, .. }: &Tally| {
             (counted.address, counted.code, counted.of_switch) == (address, code, of_switch)
         };
-        if tallies.len() < MOST_TALLIES && !tallies.iter().any(is_its) {
+        if tallies.len() < MAX_TALLIES && !tallies.iter().any(is_its) {
             let counted = XidCount { address, code, of_switch, count: 0, last_seen: look.now };
             tallies.push(Tally { counted, lead: 0 });
         }

@@ -10,7 +10,7 @@ use crate::{
     verdict::ledger::Subject,
 };
 
-const MOST_DEVICES: usize = 256;
+const MAX_DEVICES: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Inventory {
@@ -22,7 +22,7 @@ pub(super) struct Inventory {
 }
 
 pub(super) fn known(devices: &mut Vec<KnownDevice>, address: PciAddress) -> Option<&mut KnownDevice> {
-    if devices.len() < MOST_DEVICES && !devices.iter().any(|device| device.address == address) {
+    if devices.len() < MAX_DEVICES && !devices.iter().any(|device| device.address == address) {
         devices.push(KnownDevice {
             address,
             uuid: None,

@@ -13,7 +13,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::ledger::{Examination, MOST_PODS, Subject};
+use super::ledger::{Examination, MAX_PODS, Subject};
 use crate::{
     config::Settings,
     model::{
@@ -157,7 +157,7 @@ impl GpuHealth {
         if let Some(fault) =
             self.ledger.fault_of(address).filter(|fault| fault.pods.is_empty() && is_young(fault.since))
         {
-            fault.pods = pods().into_iter().take(MOST_PODS).collect();
+            fault.pods = pods().into_iter().take(MAX_PODS).collect();
         }
     }
 

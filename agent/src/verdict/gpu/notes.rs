@@ -5,12 +5,12 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{Look, inventory, inventory::Inventory, xid_of};
 use crate::{
     model::{Action, Cause, Finding, Gpu, Ledger, Origin, PciAddress, PciKind, PodName, Recovery, Suspicion},
-    verdict::ledger::{MOST_PODS, Subject, new_id, tell},
+    verdict::ledger::{MAX_PODS, Subject, new_id, tell},
 };
 
 /// An Xid's finding ends this long after the last of its kind.
 const KEPT_FOR: Duration = Duration::from_secs(600);
-const MOST_OF_EVENTS: usize = 64;
+const MAX_OF_EVENTS: usize = 64;
 const HARDWARE_SLOWDOWNS: [&str; 3] = ["hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown"];
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ fn finding(
     look: &Look<'_>,
 ) -> Finding {
     let message = tell(&subject.name, what, &pods, action);
-    pods.truncate(MOST_PODS);
+    pods.truncate(MAX_PODS);
     let Subject { check, address, uuid, .. } = subject;
     let id = new_id(address, &reason, look.now);
     Finding { id, check, address, uuid, reason, action, message, pods, since: look.now, xid: None }
@@ -57,7 +57,7 @@ impl Notes {
     }
 
     pub(super) fn add(&mut self, subject: Subject, cause: &Cause, pods: Vec<PodName>, look: &Look<'_>) {
-        if self.of_events.len() < MOST_OF_EVENTS {
+        if self.of_events.len() < MAX_OF_EVENTS {
             let finding = finding(subject, cause.origin.reason(), &cause.text, cause.action, pods, look);
             self.of_events.push((look.at, Finding { xid: xid_of(cause), ..finding }));
         }

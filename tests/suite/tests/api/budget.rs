@@ -65,7 +65,7 @@ fn a_dead_agents_slot_is_taken_only_once_its_node_is_gone() {
 
     kubectl("delete node deleted replaced");
     Node::create("replaced");
-    wait_within(LONGEST_SEARCH, "two heirs", || {
+    wait_within(MAX_SEARCH, "two heirs", || {
         (heirs.iter().filter(|heir| heir.node.taints() == [HARD_TAINT]).count() == 2).then_some(())
     });
     assert_eq!(installation.holders()["plimsoll-gone-slot-2"], "kept-back-by-hand");

@@ -42,7 +42,7 @@ fn cost_of_gathering_100_reports() {
         outcome(std::process::Command::new("pgrep").args(["-cx", "plimsoll-nvml"])).1.trim()
             == AGENTS.to_string()
     };
-    wait_within(LONGEST_SEARCH, "the agents", || running().then_some(()));
+    wait_within(MAX_SEARCH, "the agents", || running().then_some(()));
 
     for _ in 0..5 {
         // No kubelet renews these Nodes' heartbeats.

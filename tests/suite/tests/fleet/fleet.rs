@@ -83,7 +83,7 @@ impl Fleet {
 
     /// Waits until every Node tells the truth and the budget is used in full. Returns the holders.
     pub fn settle(&self) -> Vec<usize> {
-        wait_within(LONGEST_SEARCH, "the fleet to settle", || {
+        wait_within(MAX_SEARCH, "the fleet to settle", || {
             let nodes = nodes();
             let nodes: BTreeMap<_, _> =
                 nodes["items"].as_array().unwrap().iter().map(|n| (name(n), n)).collect();

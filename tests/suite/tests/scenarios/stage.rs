@@ -13,7 +13,7 @@ use crate::catalogue::Pod;
 pub const GATE: &str = "/run/scenario";
 const CGROUPS: &str = "/sys/fs/cgroup";
 /// Whatever happens to the runner, no workload outlives this.
-const LONGEST_SECONDS: u32 = 900;
+const MAX_SECONDS: u32 = 900;
 
 pub enum Stage {
     Cluster { _release: Release, _forward: Background },
@@ -126,7 +126,7 @@ fn manifest(pod: &Pod) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": pod.name}, "spec": {
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 1,
-        "activeDeadlineSeconds": LONGEST_SECONDS,
+        "activeDeadlineSeconds": MAX_SECONDS,
         "automountServiceAccountToken": false,
         "containers": [{"name": "compute", "image": "localhost/busybox:1", "command": ["sh", "-c", script], "resources": resources, "volumeMounts": mounts}],
         "volumes": [{"name": "host", "hostPath": {"path": "/"}}, {"name": "data", "emptyDir": {}}],

@@ -16,10 +16,10 @@ use crate::model::{Activity, GpuReadings};
 /// NVML's ids for graphics, SM, SM occupancy, tensor and DRAM in percent, and PCIe out and in in MiB/s.
 const METRICS: [u32; 7] = [1, 2, 3, 5, 10, 20, 21];
 /// NVML refuses samples that are closer.
-const SHORTEST_STEP: Duration = Duration::from_millis(100);
+const MIN_STEP: Duration = Duration::from_millis(100);
 /// The hardware's counters are not read at one instant, so a full engine can come out a little over.
-const MOST_PERCENT: f64 = 101.0;
-const MOST_MEBIBYTES: f64 = 1e7;
+const MAX_PERCENT: f64 = 101.0;
+const MAX_MEBIBYTES: f64 = 1e7;
 
 #[derive(Default)]
 pub(super) struct Profiler<'a> {
@@ -33,7 +33,7 @@ impl<'a> Profiler<'a> {
         let mut measure = |instance: Option<u32>| -> Option<Activity> {
             let take = || instance.map_or_else(|| device.gpm_sample(), |id| device.gpm_mig_sample(id));
             let sample = calls.ask("activity", take)?;
-            let earlier = before.remove(&instance).filter(|(then, _)| then.elapsed() > SHORTEST_STEP);
+            let earlier = before.remove(&instance).filter(|(then, _)| then.elapsed() > MIN_STEP);
             let values = earlier
                 .and_then(|(_, earlier)| calls.ask("activity", || raw::gpm(&earlier, &sample, METRICS)));
             self.samples.insert(instance, (Instant::now(), sample));
@@ -57,13 +57,13 @@ fn convert(values: [Result<f64, NvmlError>; 7], calls: &mut Calls) -> Activity {
     let ratios = ratios.map(|(unit, value)| {
         (
             unit,
-            calls.number("activity", 0.0..=MOST_PERCENT, || value).map(|percent| (percent / 100.0).min(1.0)),
+            calls.number("activity", 0.0..=MAX_PERCENT, || value).map(|percent| (percent / 100.0).min(1.0)),
         )
     });
     let traffic = [("transmit", transmit), ("receive", receive)].map(|(direction, value)| {
         (
             direction,
-            calls.number("PCIe traffic", 0.0..=MOST_MEBIBYTES, || value).map(|mebi| mebi * 1_048_576.0),
+            calls.number("PCIe traffic", 0.0..=MAX_MEBIBYTES, || value).map(|mebi| mebi * 1_048_576.0),
         )
     });
     Activity { ratios: by_name(ratios), pcie_bytes_per_second: by_name(traffic) }

@@ -5,7 +5,7 @@ use nvml_wrapper::{Device, Nvml};
 use super::raw::{EventSet, Handle};
 use crate::model::PciAddress;
 
-const MOST_IN_A_SAMPLE: usize = 4096;
+const MAX_IN_A_SAMPLE: usize = 4096;
 /// NVML's code for an Xid that it does not know. The kernel log has the real one.
 const UNKNOWN_XID: u32 = 999;
 
@@ -35,6 +35,6 @@ impl<'a> Listener<'a> {
             let &(_, address) = self.gpus.iter().find(|&&(known, _)| known == handle)?;
             Some((address, u32::try_from(code).ok().filter(|&code| code != 0 && code != UNKNOWN_XID)?))
         };
-        std::iter::from_fn(|| set.next_xid().ok()).take(MOST_IN_A_SAMPLE).filter_map(placed).collect()
+        std::iter::from_fn(|| set.next_xid().ok()).take(MAX_IN_A_SAMPLE).filter_map(placed).collect()
     }
 }

@@ -11,10 +11,10 @@ use super::{
 };
 use crate::model::{GpuReadings, NvLinks, Recovery};
 
-const MOST_NVLINKS: u64 = 64;
+const MAX_NVLINKS: u64 = 64;
 const ALL_LINKS: u32 = u32::MAX;
 /// The driver's marks for "no value" are all above this, and no counter ever is.
-const LARGEST_COUNT: u64 = 1 << 62;
+const MAX_COUNT: u64 = 1 << 62;
 const LINK_INACTIVE: u64 = 0;
 
 const OF_THE_GPU: [u32; 18] = [
@@ -70,9 +70,7 @@ impl Values {
         let value = |(&field, answer): (&Field, Result<u64, NvmlError>)| match answer {
             // So a driver says that it is older than the field.
             Err(NvmlError::InvalidArg) => None,
-            answer => {
-                Some((field, calls.number(&format!("field {}", field.0), 0..=LARGEST_COUNT, || answer)?))
-            }
+            answer => Some((field, calls.number(&format!("field {}", field.0), 0..=MAX_COUNT, || answer)?)),
         };
         Self(fields.iter().zip(answers).filter_map(value).collect())
     }
@@ -86,17 +84,14 @@ impl Values {
     }
 
     fn sum(&self, id: u32) -> Option<u64> {
-        self.of_links(id)
-            .map(|(_, value)| value)
-            .reduce(u64::saturating_add)
-            .filter(|&sum| sum <= LARGEST_COUNT)
+        self.of_links(id).map(|(_, value)| value).reduce(u64::saturating_add).filter(|&sum| sum <= MAX_COUNT)
     }
 }
 
 pub(super) fn nvlink_count(device: &Device<'_>, calls: &mut Calls) -> u32 {
     let count =
         Values::ask(device, &[(NVML_FI_DEV_NVLINK_LINK_COUNT, 0)], calls).get(NVML_FI_DEV_NVLINK_LINK_COUNT);
-    calls.within("number of NVLinks", count, 0..=MOST_NVLINKS).unwrap_or(0) as u32
+    calls.within("number of NVLinks", count, 0..=MAX_NVLINKS).unwrap_or(0) as u32
 }
 
 pub(super) fn read(device: &Device<'_>, links: u32, readings: &mut GpuReadings, calls: &mut Calls) {
@@ -151,7 +146,7 @@ fn nvlinks(device: &Device<'_>, links: u32, values: &Values, calls: &mut Calls) 
     let first = |ids: &[u32]| ids.iter().find_map(|&id| values.sum(id));
     let bytes = |kibibytes: u32, bytes: u32| {
         let counted = values.sum(kibibytes).and_then(|count| count.checked_mul(1024));
-        counted.filter(|&count| count <= LARGEST_COUNT).or(values.sum(bytes))
+        counted.filter(|&count| count <= MAX_COUNT).or(values.sum(bytes))
     };
     NvLinks {
         up: up.into_iter().map(|(link, is_up)| (link.to_string(), is_up)).collect(),

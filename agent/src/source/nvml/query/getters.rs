@@ -15,7 +15,7 @@ use super::{
 };
 use crate::model::{ByName, GpuMemory, GpuProcess, GpuReadings, Pcie};
 
-const MOST_PROCESSES: usize = 256;
+const MAX_PROCESSES: usize = 256;
 
 /// NVML's bits. Being idle, or at clocks that someone has set, is no throttling.
 const THROTTLE_REASONS: [(&str, u64); 6] = [
@@ -122,6 +122,6 @@ fn processes(device: &Device<'_>, calls: &mut Calls) -> Vec<GpuProcess> {
     // A process that both computes and draws is in both lists, with the same memory.
     processes.sort_by_key(|process| (process.pid, process.gpu_instance));
     processes.dedup_by_key(|process| (process.pid, process.gpu_instance));
-    processes.truncate(MOST_PROCESSES);
+    processes.truncate(MAX_PROCESSES);
     processes
 }

@@ -5,11 +5,11 @@ use nvml_wrapper::{Device, error::NvmlError};
 use super::{calls::Calls, getters, raw};
 use crate::model::MigInstance;
 
-const MOST_INSTANCES: u32 = 64;
+const MAX_INSTANCES: u32 = 64;
 
 /// In the order of their ids.
 pub(super) fn instances(gpu: &Device<'_>, calls: &mut Calls) -> Vec<MigInstance> {
-    let most = calls.number("MIG instances", 0..=MOST_INSTANCES, || gpu.mig_device_count()).unwrap_or(0);
+    let most = calls.number("MIG instances", 0..=MAX_INSTANCES, || gpu.mig_device_count()).unwrap_or(0);
     let mut instances: Vec<MigInstance> = (0..most).filter_map(|index| instance(gpu, index, calls)).collect();
     instances.sort_by_key(|instance| (instance.gpu_instance, instance.compute_instance));
     instances.dedup_by_key(|instance| (instance.gpu_instance, instance.compute_instance));

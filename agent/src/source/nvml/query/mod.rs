@@ -18,7 +18,7 @@ use calls::Calls;
 use events::Listener;
 
 pub(super) const NO_GPU: &str = "NVIDIA's driver found no GPU";
-const MOST_GPUS: u32 = crate::config::MOST_GPUS as u32;
+const MAX_GPUS: u32 = crate::config::MAX_GPUS as u32;
 
 pub(super) struct Sampler<'a> {
     nvml: &'a Nvml,
@@ -55,11 +55,11 @@ impl<'a> Sampler<'a> {
     pub(super) fn sample(&mut self) -> Reading<Gpus> {
         match self.nvml.device_count() {
             Ok(0) => Reading::absent(NO_GPU),
-            Ok(count @ ..=MOST_GPUS) => Reading::up(Gpus {
+            Ok(count @ ..=MAX_GPUS) => Reading::up(Gpus {
                 driver_version: self.driver_version.clone(),
                 gpus: (0..count).map(|index| self.sample_gpu(index)).collect(),
             }),
-            Ok(count) => Reading::failed(format!("NVML counts {count} GPUs, over the limit of {MOST_GPUS}")),
+            Ok(count) => Reading::failed(format!("NVML counts {count} GPUs, over the limit of {MAX_GPUS}")),
             Err(error) => Reading::failed(format!("NVML cannot count the GPUs: {error}")),
         }
     }
