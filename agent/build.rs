@@ -1,6 +1,6 @@
 //! Packs the names of PCI devices into tables that need no relocation.
 
-#[path = "src/source/pci/key.rs"]
+#[path = "src/sources/pci/key.rs"]
 mod key;
 
 use std::{collections::BTreeMap, env, error::Error, fs, path::Path};
@@ -14,7 +14,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 /// The tables of the pci-ids crate hold a pointer for each name. The loader would rewrite them all, and so
 /// keep megabytes resident for the few names that a machine needs.
 fn pack_pci_names(folder: &Path) -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed=src/source/pci/key.rs");
+    println!("cargo::rerun-if-changed=src/sources/pci/key.rs");
     let mut names: BTreeMap<[u8; KEY_BYTES], &str> = BTreeMap::new();
     for vendor in pci_ids::Vendors::iter() {
         names.insert(Key::Vendor(vendor.id()).bytes(), vendor.name());

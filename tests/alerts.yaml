@@ -29,6 +29,27 @@ tests:
           - exp_labels: {severity: critical, node: a}
             exp_annotations: {summary: An FPGA has failed., description: "The condition FPGAFault of a says which, and what to do."}
 
+  - name: any other check's fault fires at once and its warning later, and a GPU's fires no second alert
+    interval: 1m
+    input_series:
+      - {series: 'plimsoll_fault{node="a",check="other-fault",component="x",reason="Broken",action="ReplaceRequired"}', values: _ 1}
+      - {series: 'plimsoll_fault{node="a",check="gpu-fault",component="y",reason="Xid79",action="RebootRequired"}', values: 1 1}
+      - {series: 'plimsoll_warning{node="a",check="other-fault",component="x",reason="Worn",action="none"}', values: 1x10}
+      - {series: 'plimsoll_warning{node="a",check="gpu-fault",component="y",reason="Xid31",action="RestartJob"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: PlimsollFault, eval_time: 0m}
+      - alertname: PlimsollFault
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, node: a, check: other-fault, component: x, reason: Broken, action: ReplaceRequired}
+            exp_annotations: {summary: A part of a node has failed., description: "a x: Broken, ReplaceRequired."}
+      - {alertname: PlimsollWarning, eval_time: 4m}
+      - alertname: PlimsollWarning
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, check: other-fault, component: x, reason: Worn}
+            exp_annotations: {summary: "A part of a node works, but not as it should.", description: "a x: Worn."}
+
   - name: the very first Xid fires, and an old one does not when its agent returns
     interval: 1m
     input_series:

@@ -7,6 +7,9 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 // Each group imports only from the groups below it.
+#[cfg(all(target_os = "linux", test))]
+mod generated;
+
 mod cli;
 #[cfg(all(target_os = "linux", any(test, fuzzing)))]
 #[doc(hidden)]
@@ -27,11 +30,15 @@ mod report;
 #[cfg(target_os = "linux")]
 mod serve;
 
-#[cfg(target_os = "linux")]
-mod source;
+mod checks;
 #[cfg(target_os = "linux")]
 mod store;
-mod verdict;
+
+mod view;
+
+mod sources;
+
+mod engine;
 
 mod archive;
 mod config;

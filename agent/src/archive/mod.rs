@@ -1,8 +1,8 @@
 //! Writes a `.tar.gz` with one top folder, and makes text fit to go into one.
 
 pub(crate) mod html;
+pub(crate) mod log_buffer;
 pub(crate) mod plain;
-pub(crate) mod recent_log;
 mod redact;
 
 use std::{

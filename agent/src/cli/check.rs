@@ -3,11 +3,7 @@
 use std::sync::Arc;
 
 use super::{Exit, flags::HostFlags, print};
-use crate::{
-    daemon::{self, client::Agent},
-    model::Verdict,
-    report,
-};
+use crate::{daemon, daemon::client::Agent, model::Verdict, report, view};
 
 const AFTER_HELP: &str = "\
 It asks the running agent if there is one, and otherwise samples for three seconds.
@@ -46,10 +42,10 @@ pub(super) fn main(args: Args) -> anyhow::Result<Exit> {
     })?;
     print(&match args.output {
         Output::Table => (report::summary::of_status(&status) + &origin).into_bytes(),
-        Output::Json => report::pretty(&status)?,
+        Output::Json => view::pretty(&status)?,
         Output::Yaml => serde_saphyr::to_string(&status)?.into_bytes(),
     })?;
-    Ok(match (status.has_problem(), status.verdicts.iter().any(Verdict::is_well)) {
+    Ok(match (status.has_problem(), status.verdicts.iter().any(Verdict::is_healthy)) {
         (true, _) => Exit::BadAnswer,
         (false, true) => Exit::Well,
         (false, false) => Exit::Failure,

@@ -9,7 +9,8 @@ use clap::{
 
 use super::logging;
 use crate::{
-    config::{Inputs, LogFormat, LogLevel, Mistakes, Settings},
+    checks,
+    config::{Inputs, LogFormat, LogLevel, Settings},
     model::Named,
 };
 
@@ -83,7 +84,7 @@ impl HostFlags {
     pub(super) fn load(
         self,
         more: impl IntoIterator<Item = (&'static str, Option<String>)>,
-    ) -> Result<(Inputs, Settings), Mistakes> {
+    ) -> anyhow::Result<(Inputs, Settings)> {
         let flags = [
             ("hostRoot", self.host_root),
             ("nodeName", self.node_name),
@@ -102,9 +103,10 @@ impl HostFlags {
             flags: flags.into_iter().chain(more).filter_map(|(key, value)| Some((key, value?))).collect(),
             is_root: rustix::process::geteuid().is_root(),
         };
-        let settings = inputs.load()?;
-        logging::start(settings.log_format, settings.log_level);
-        inputs.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        let schema = checks::schema();
+        let settings = inputs.load(&schema)?;
+        logging::start(settings.log.format, settings.log.level)?;
+        inputs.warnings(&schema).iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok((inputs, settings))
     }
 }

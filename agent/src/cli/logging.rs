@@ -1,28 +1,27 @@
 //! Logs, on stderr.
 
-use std::{
-    io::{self, Write},
-    sync::OnceLock,
-};
+use std::{io, io::Write, sync::OnceLock};
 
+use anyhow::Context;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::{
-    archive::recent_log,
+    archive::log_buffer,
     config::{LogFormat, LogLevel},
     daemon::ACCESS_LOG,
+    model::text::printable,
 };
 
 static FORMAT: OnceLock<LogFormat> = OnceLock::new();
 
-/// Standard error, with a copy for reports. Each write is one whole record.
+/// The buffer in front of standard error. Each write is one whole record.
 struct Log;
 
 impl Write for Log {
     fn write(&mut self, record: &[u8]) -> io::Result<usize> {
-        recent_log::keep(record);
-        io::stderr().write_all(record).map(|()| record.len())
+        log_buffer::write(record);
+        Ok(record.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -30,7 +29,10 @@ impl Write for Log {
     }
 }
 
-pub(super) fn start(format: LogFormat, level: LogLevel) {
+pub(super) fn start(format: LogFormat, level: LogLevel) -> anyhow::Result<()> {
+    let on_loss =
+        |lines| tracing::warn!("dropped {lines} line(s) of the log, since nothing read standard error");
+    log_buffer::start(on_loss).context("cannot start the thread for the log")?;
     let ours = match level {
         LogLevel::Error => LevelFilter::ERROR,
         LogLevel::Warn => LevelFilter::WARN,
@@ -43,15 +45,31 @@ pub(super) fn start(format: LogFormat, level: LogLevel) {
         .with_default(libraries)
         .with_target(env!("CARGO_CRATE_NAME"), ours)
         .with_target(ACCESS_LOG, LevelFilter::INFO);
-    // A closed stderr must not end the agent, which reporting the failed write there would.
     let layer = fmt::layer().with_writer(|| Log).with_target(false).log_internal_errors(false);
     let layer = match FORMAT.get_or_init(|| format) {
         LogFormat::Text => layer.boxed(),
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
     };
     let _ = tracing_subscriber::registry().with(filter).with(layer).try_init();
+    // The usual hook writes to standard error itself, where it could block.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(
+            thread = std::thread::current().name(),
+            "{}; please report this bug",
+            printable(&panic.to_string())
+        );
+        log_buffer::flush();
+    }));
+    Ok(())
 }
 
-pub(super) fn is_json() -> bool {
-    FORMAT.get() == Some(&LogFormat::Json)
+/// Logs the error that ends the program: plain for a person, or one more record among JSON logs. Returns false
+/// if the log has not been started.
+pub(super) fn fatal(error: &anyhow::Error) -> bool {
+    match FORMAT.get() {
+        Some(LogFormat::Json) => tracing::error!("{error:#}"),
+        Some(LogFormat::Text) => log_buffer::write(format!("error: {error:#}\n").as_bytes()),
+        None => return false,
+    }
+    true
 }

@@ -31,7 +31,7 @@ use std::{
 use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{config::Mistakes, support::Misuse};
+use crate::{archive::log_buffer, config::Mistakes, support::Misuse};
 
 const AFTER_HELP: &str = "\
 Start with `plimsoll check`, which needs no cluster, GPU, root or settings.
@@ -90,16 +90,23 @@ pub(crate) fn main() -> ExitCode {
         fatal(&error);
         if error.is::<Mistakes>() || error.is::<Misuse>() { Exit::Usage } else { Exit::Failure }
     });
+    log_buffer::flush();
     ExitCode::from(exit as u8)
 }
 
-/// The error that ends the program: plain for a person, or one more record among JSON logs.
+/// Tells of the error that ends the program.
 fn fatal(error: &anyhow::Error) {
     #[cfg(target_os = "linux")]
-    if logging::is_json() {
-        return tracing::error!("{error:#}");
+    if logging::fatal(error) {
+        return;
     }
     let _ = writeln!(io::stderr(), "error: {error:#}");
+}
+
+/// The commands and their flags, for the manual.
+#[cfg(test)]
+pub(crate) fn command() -> clap::Command {
+    Cli::command()
 }
 
 /// A link can give the program another name: kubectl runs `kubectl-plimsoll`, and `oc adm must-gather` runs `gather`.
@@ -122,7 +129,7 @@ fn parse() -> Command {
 fn dispatch() -> anyhow::Result<Exit> {
     // Kept out of clap, which would offer even a hidden command in completions and suggestions.
     #[cfg(target_os = "linux")]
-    if let Some(outcome) = crate::source::nvml::child::main_if_asked() {
+    if let Some(outcome) = crate::checks::nvidia::nvml::child::main_if_asked() {
         return outcome.map(|()| Exit::Well).context("the NVML process failed");
     }
     match parse() {

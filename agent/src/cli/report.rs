@@ -1,7 +1,8 @@
 //! `plimsoll report`
 
 use std::{
-    io::{self, IsTerminal},
+    io,
+    io::IsTerminal,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -17,11 +18,14 @@ use super::{
     print,
 };
 use crate::{
-    config::{Mistakes, ScriptPolicy, Settings},
-    daemon::{self, client::Agent},
+    checks,
+    config::{Mistakes, Settings},
+    daemon,
+    daemon::client::Agent,
     model::text::{binary_size, printable},
-    report::{Report, ScriptMode, Subject},
+    report::Report,
     store::CaptureFolder,
+    view::{ScriptMode, Subject},
 };
 
 const AFTER_HELP: &str = "\
@@ -61,10 +65,8 @@ pub(super) fn main(args: Args) -> anyhow::Result<Exit> {
     if path == Path::new("-") && io::stdout().is_terminal() {
         return mistake("--file: standard output is a terminal; redirect it, or name a file");
     }
-    if args.nvidia_script.is_some() && settings.reports.script == ScriptPolicy::Never {
-        return mistake(
-            "--nvidia-script: reports.nvidiaScript.run is never; leave the flag out, or change that",
-        );
+    if let Some(refusal) = args.nvidia_script.and_then(|_| checks::vendor_script(&settings)?.refusal) {
+        return mistake(&format!("--nvidia-script: {refusal}; leave the flag out, or change that"));
     }
     let interrupted = daemon::on_interrupt()?;
     let mut out = Destination::open(&path)?;
@@ -89,7 +91,7 @@ fn fresh(
     let host = daemon::open_host(&settings)?;
     let ask_or_look = async {
         if !no_agent && let Some(agent) = Agent::find(&settings).await {
-            if settings.reports.patterns.is_some() {
+            if settings.reports.redaction.patterns.is_some() {
                 warn!("the agent redacts by its own settings; if they lack these patterns, give --no-agent");
             }
             // Looking afresh instead could leave in what the agent's settings take out.

@@ -6,7 +6,7 @@ use super::{
     Exit,
     flags::{HostFlags, Offer},
 };
-use crate::{config::Compat, daemon, model::Mode};
+use crate::{checks::nvidia::Compat, daemon, model::Mode};
 
 const AFTER_HELP: &str = "\
 SIGTERM or SIGINT stops the agent and leaves the Node as it is. SIGHUP reloads the settings.

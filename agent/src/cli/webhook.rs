@@ -44,7 +44,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn main(args: Args) -> anyhow::Result<Exit> {
-    logging::start(args.log_format, args.log_level);
+    logging::start(args.log_format, args.log_level)?;
     let tls = match (args.tls_cert.zip(args.tls_key), args.self_signed.zip(args.configuration)) {
         (Some((cert, key)), _) => Tls::Files { cert, key },
         (_, Some((name, configuration))) => Tls::SelfSigned { name, configuration },

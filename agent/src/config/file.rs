@@ -1,4 +1,4 @@
-//! Reads the settings file. It walks YAML events, not a deserialised struct, so that it can go on
+//! Reads the settings file. It walks YAML events and hands serde one value at a time, so that it can go on
 //! after a mistake and knows the line of each.
 
 use std::{
@@ -9,18 +9,15 @@ use std::{
 };
 
 use granit_parser::{Event, Parser, ScalarStyle, ScanError};
+use serde_json::{Value, json};
 
-use super::{
-    Settings, gpu, hint, reports,
-    table::{NAMESPACES, PATTERNS, SETTINGS, XID_RULES},
-    value,
-};
+use super::{Schema, hint, schema::Values, value};
 use crate::model::text::printable;
 
 const MAX_FILE_BYTES: usize = 256 * 1024;
 
-/// Applies what is right in the file to `settings`, and returns the mistakes.
-pub(super) fn apply(path: &Path, settings: &mut Settings) -> Vec<String> {
+/// Applies what is right in the file to `values`, and returns the mistakes.
+pub(super) fn apply(path: &Path, schema: &Schema, values: &mut Values) -> Vec<String> {
     let name = printable(&path.display().to_string());
     let text = match read(path) {
         Ok(text) => text,
@@ -29,7 +26,8 @@ pub(super) fn apply(path: &Path, settings: &mut Settings) -> Vec<String> {
     let (events, syntax_error) = parse(&text);
     let mut walk = Walk {
         events: events.into_iter(),
-        settings,
+        schema,
+        values,
         anchors: BTreeMap::new(),
         lines: BTreeMap::new(),
         mistakes: Vec::new(),
@@ -93,10 +91,11 @@ fn describe_syntax(error: &ScanError, text: &str) -> (usize, String) {
 
 struct Walk<'a> {
     events: std::vec::IntoIter<(Event<'a>, usize)>,
-    settings: &'a mut Settings,
+    schema: &'a Schema,
+    values: &'a mut Values,
     anchors: BTreeMap<usize, String>,
     /// Where each setting was first set.
-    lines: BTreeMap<&'static str, usize>,
+    lines: BTreeMap<String, usize>,
     mistakes: Vec<(usize, String)>,
 }
 
@@ -170,130 +169,131 @@ impl Walk<'_> {
                 Node::Text(name) => format!("{prefix}{name}"),
                 _ => format!("{prefix}?"),
             };
-            let inner = format!("{key}.");
-            if matches!(value, Node::Mapping) && !names_under(&inner).is_empty() {
-                self.section(&inner);
-                continue;
-            }
-            if matches!(value, Node::Mapping) && key == XID_RULES {
-                self.xid_rules();
-                continue;
-            }
-            let value = match value {
-                Node::List if [NAMESPACES, PATTERNS].contains(&key.as_str()) => self.joined(&key),
-                other => {
-                    self.skip(&other);
-                    other
-                }
-            };
-            if let Err(why) = self.set(&key, value, line) {
-                self.mistakes.push((line, format!("{}: {why}", printable(&key))));
+            if let Err(why) = self.setting(&key, value, line) {
+                self.complain(line, &key, &why);
             }
         }
     }
 
-    /// The items of a list that are right, as the one value that a variable would have.
-    fn joined(&mut self, key: &str) -> Node {
+    fn complain(&mut self, line: usize, key: &str, why: &str) {
+        self.mistakes.push((line, format!("{}: {why}", printable(key))));
+    }
+
+    /// Takes all of `value`, be it right or wrong.
+    fn setting(&mut self, key: &str, value: Node, line: usize) -> Result<(), String> {
+        let inner = format!("{key}.");
+        let inside = names_under(self.schema, &inner);
+        if matches!(value, Node::Mapping) && !inside.is_empty() {
+            self.section(&inner);
+            return Ok(());
+        }
+        let refusal = if self.schema.keys().any(|known| known == key) {
+            let first = self.lines.insert(key.to_owned(), line);
+            first.map(|first| format!("already set on line {first}; remove one of the two"))
+        } else if inside.is_empty() {
+            Some(describe_unknown(self.schema, key))
+        } else if matches!(value, Node::Null) {
+            None
+        } else {
+            Some(format!("this is a section; under it, indented, set any of {}", list(&inside)))
+        };
+        match (value, refusal) {
+            (Node::Null, None) => Ok(()),
+            (Node::Text(text), None) => self.schema.set(self.values, key, &text),
+            (Node::List, None) if self.schema.takes_list(key) => self.list(key),
+            (Node::Mapping, None) if self.schema.takes_map(key) => {
+                self.map(key);
+                Ok(())
+            }
+            (other, refusal) => {
+                self.skip(&other);
+                Err(refusal.unwrap_or_else(|| value::ONE_VALUE.to_owned()))
+            }
+        }
+    }
+
+    /// A setting that is a list. Each item is judged alone first, so that a mistake has the item's line.
+    fn list(&mut self, key: &str) -> Result<(), String> {
         let (mut items, mut length) = (Vec::new(), 0);
         while let Some((item, line)) = self.next_node() {
             self.skip(&item);
             length += if let Node::Text(text) = &item { text.len() + 1 } else { 0 };
-            // At once, since each pattern takes a while to compile.
+            // At once, since a pattern takes a while to compile.
             if length > value::MAX_VALUE_LENGTH + 1 {
                 self.skip(&Node::List);
                 let why = format!("the list is longer than the limit of {} bytes", value::MAX_VALUE_LENGTH);
-                self.mistakes.push((line, format!("{key}: {why}")));
-                return Node::Null;
+                self.complain(line, key, &why);
+                return Ok(());
             }
             let checked = match item {
                 Node::Null => continue,
-                Node::Text(text) if key == PATTERNS => {
-                    value::clean(&text).and_then(|_| reports::compile(&text)).map(|_| format!("(?:{text})"))
+                Node::Text(text) => {
+                    value::clean(&text).and_then(|_| self.schema.validate(key, json!([text]))).map(|()| text)
                 }
-                Node::Text(text) => reports::namespaces(&text).map(|_| text),
                 _ => Err("each item is one value; put it in single quotes if it has brackets or a colon"
                     .to_owned()),
             };
             match checked {
                 Ok(text) => items.push(text),
-                Err(why) => self.mistakes.push((line, format!("{key}: {why}"))),
+                Err(why) => self.complain(line, key, &why),
             }
         }
-        let separator = if key == PATTERNS { "|" } else { "," };
-        Node::Text(if items.is_empty() { reports::EMPTY_LIST.to_owned() } else { items.join(separator) })
+        let items = Value::from(items);
+        self.schema.validate(key, items.clone())?;
+        self.values.insert(key.to_owned(), items);
+        Ok(())
     }
 
-    fn xid_rules(&mut self) {
+    /// A setting that is a section with keys of the user's.
+    fn map(&mut self, key: &str) {
         let mut lines = BTreeMap::new();
-        while let Some((code, line)) = self.next_node() {
-            self.skip(&code);
-            let Some((rule, _)) = self.next_node() else { return };
-            self.skip(&rule);
-            let outcome =
-                match (code, rule) {
-                    (Node::Text(code), Node::Text(rule)) => match lines.insert(code.clone(), line) {
-                        Some(first) => Err(format!(
-                            "{} is already set on line {first}; remove one of the two",
-                            printable(&code)
-                        )),
-                        None => value::clean(&format!("{code}: {rule}")).and_then(gpu::xid_rules),
-                    },
-                    _ => Err("give each code one rule, like 109: none, or 13: ResetRequired after 5 in 10m"
-                        .to_owned()),
-                };
-            match outcome {
-                Ok(rules) => self.settings.gpu.xids.extend(rules),
-                Err(why) => self.mistakes.push((line, format!("{XID_RULES}: {why}"))),
-            }
-        }
-    }
-
-    fn set(&mut self, key: &str, value: Node, line: usize) -> Result<(), String> {
-        let Some(setting) = SETTINGS.iter().find(|setting| setting.key == key) else {
-            let inside = names_under(&format!("{key}."));
-            return match value {
-                _ if inside.is_empty() => Err(describe_unknown(key)),
-                Node::Null => Ok(()),
-                _ => Err(format!("this is a section; under it, indented, set any of {}", list(&inside))),
+        while let Some((name, line)) = self.next_node() {
+            self.skip(&name);
+            let Some((value, _)) = self.next_node() else { return };
+            self.skip(&value);
+            let outcome = match (name, value) {
+                (Node::Text(name), Node::Text(value)) => match lines.insert(name.clone(), line) {
+                    Some(first) => Err(format!(
+                        "{} is already set on line {first}; remove one of the two",
+                        printable(&name)
+                    )),
+                    None => self.schema.set(self.values, key, &format!("{name}: {value}")),
+                },
+                _ => Err("give each key under it one value, on the same line".to_owned()),
             };
-        };
-        if let Some(first) = self.lines.insert(setting.key, line) {
-            return Err(format!("already set on line {first}; remove one of the two"));
-        }
-        match value {
-            Node::Null => Ok(()),
-            Node::Text(text) => setting.apply(self.settings, &text),
-            _ => {
-                Err("takes one value, not a list or a section; put it in quotes if it has brackets"
-                    .to_owned())
+            if let Err(why) = outcome {
+                self.complain(line, key, &why);
             }
         }
     }
 }
 
 /// The names one level below `prefix`, which is empty or ends in a dot.
-fn names_under(prefix: &str) -> BTreeSet<&'static str> {
-    SETTINGS.iter().filter_map(|setting| setting.key.strip_prefix(prefix)?.split('.').next()).collect()
+fn names_under<'a>(schema: &'a Schema, prefix: &str) -> BTreeSet<&'a str> {
+    schema.keys().filter_map(|key| key.strip_prefix(prefix)?.split('.').next()).collect()
 }
 
 fn list(names: &BTreeSet<&str>) -> String {
     names.iter().copied().collect::<Vec<_>>().join(", ")
 }
 
-fn describe_unknown(key: &str) -> String {
+fn describe_unknown(schema: &Schema, key: &str) -> String {
     if key == "taints.budget" {
         return "no such setting; set the Helm chart's value of that name, which makes the slots".to_owned();
     }
     let (prefix, name) =
         key.rsplit_once('.').map_or((String::new(), key), |(up, name)| (format!("{up}."), name));
-    let siblings = names_under(&prefix);
-    let keys = || SETTINGS.iter().map(|setting| setting.key);
+    let siblings = names_under(schema, &prefix);
+    let keys = || schema.keys();
     let misspelt = || hint::closest(name, siblings.iter().copied()).map(|name| format!("{prefix}{name}"));
     let misjoined = || hint::closest(key, keys()).map(str::to_owned);
-    let misplaced = || keys().find(|key| key.rsplit('.').next() == Some(name)).map(str::to_owned);
+    let named_so = || keys().filter(|key| key.rsplit('.').next() == Some(name));
+    let misplaced = || named_so().min_by_key(|key| key.len()).map(str::to_owned);
     match misspelt().or_else(misjoined).or_else(misplaced) {
         Some(guess) => format!("no such setting; did you mean {guess}?"),
-        None if siblings.is_empty() => format!("no such setting; the file takes {}", list(&names_under(""))),
+        None if siblings.is_empty() => {
+            format!("no such setting; the file takes {}", list(&names_under(schema, "")))
+        }
         None => format!("no such setting; this level takes {}", list(&siblings)),
     }
 }

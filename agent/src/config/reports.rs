@@ -1,97 +1,133 @@
 //! The settings of reports and captures.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use regex::bytes::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
 
-use super::value;
-use crate::model::{named_enum, text::printable};
+use super::value::{As, Count, DAY, Format, MINUTE, ObjectName, SECOND, Size, Span, Switch};
+use crate::model::text::printable;
 
 const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
-/// The GPU Operator's, from its chart and on OpenShift.
-const OPERATOR_NAMESPACES: [&str; 2] = ["gpu-operator", "nvidia-gpu-operator"];
-pub(super) const EMPTY_LIST: &str = "[]";
+const EMPTY_LIST: &str = "[]";
 
-named_enum! {
-    /// When NVIDIA's script may run, from least to most.
-    ScriptPolicy {
-        Never = "never",
-        OnRequest = "on-request",
-        OnFault = "on-fault",
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Reports {
-    /// For each collector.
+    /// For each collector of a [report](reports.md)
+    #[serde(with = "As::<Span<SECOND, MINUTE>>")]
     pub(crate) timeout: Duration,
-    pub(super) namespaces: Option<Vec<String>>,
-    pub(crate) tail_bytes: u64,
-    pub(crate) redacts: bool,
-    /// The user's own, as the alternatives of one expression.
-    pub(crate) patterns: Option<String>,
-    pub(crate) script: ScriptPolicy,
-    pub(crate) script_timeout: Duration,
+    pub(crate) logs: PodLogs,
+    pub(crate) redaction: Redaction,
 }
 
 impl Default for Reports {
     fn default() -> Self {
-        Self {
-            timeout: Duration::from_secs(10),
-            namespaces: None,
-            tail_bytes: 256 << 10,
-            redacts: true,
-            patterns: None,
-            script: ScriptPolicy::OnRequest,
-            script_timeout: Duration::from_secs(300),
-        }
+        Self { timeout: Duration::from_secs(10), logs: PodLogs::default(), redaction: Redaction::default() }
     }
 }
 
-impl Reports {
-    /// Those whose pods' logs are collected.
-    pub(crate) fn namespaces<'a>(&'a self, own: Option<&'a str>) -> Vec<&'a str> {
-        match &self.namespaces {
-            Some(chosen) => chosen.iter().map(String::as_str).collect(),
-            None => OPERATOR_NAMESPACES.into_iter().chain([own.unwrap_or("plimsoll")]).collect(),
-        }
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PodLogs {
+    /// Whose pods' logs a report has: a list, which may be `[]`, or as a variable `a,b`. Unless it is set,
+    /// those of the agent and of [the devices' operators](reports.md#contents)
+    #[serde(with = "As::<Namespaces>")]
+    pub(crate) namespaces: Option<Vec<String>>,
+    /// The most of one log
+    #[serde(with = "As::<Size<{ 4 << 10 }, { 2 << 20 }>>")]
+    pub(crate) tail: u64,
+}
+
+impl Default for PodLogs {
+    fn default() -> Self {
+        Self { namespaces: None, tail: 256 << 10 }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Captures {
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Redaction {
+    /// Whether secrets are [taken out](redaction.md) of reports
+    #[serde(with = "As::<Switch>")]
     pub(crate) enabled: bool,
-    /// Between two for the same cause.
+    /// A list of [your own patterns](redaction.md)
+    #[serde(with = "As::<Patterns>")]
+    pub(crate) patterns: Option<String>,
+}
+
+impl Default for Redaction {
+    fn default() -> Self {
+        Self { enabled: true, patterns: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Captures {
+    /// Whether the agent [stores reports by itself](reports.md#captures)
+    #[serde(with = "As::<Switch>")]
+    pub(crate) enabled: bool,
+    /// Between two for one trigger
+    #[serde(with = "As::<Span<SECOND, DAY>>")]
     pub(crate) interval: Duration,
-    pub(crate) most: usize,
-    pub(crate) most_bytes: u64,
+    /// How many are kept
+    #[serde(with = "As::<Count<1, 200>>")]
+    pub(crate) max_count: usize,
+    /// Of all together
+    #[serde(with = "As::<Size<{ 1 << 20 }, { 64 << 30 }>>")]
+    pub(crate) max_size: u64,
 }
 
 impl Default for Captures {
     fn default() -> Self {
-        Self { enabled: true, interval: Duration::from_secs(600), most: 20, most_bytes: 256 << 20 }
+        Self { enabled: true, interval: Duration::from_secs(600), max_count: 20, max_size: 256 << 20 }
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Tls {
-    pub(crate) cert: Option<PathBuf>,
-    pub(crate) key: Option<PathBuf>,
-}
+struct Namespaces;
 
-pub(super) fn namespaces(text: &str) -> Result<Vec<String>, String> {
-    if text == EMPTY_LIST {
-        return Ok(Vec::new());
+impl Format for Namespaces {
+    type Value = Vec<String>;
+
+    fn parse(text: &str) -> Result<Vec<String>, String> {
+        let names = text.split([',', ' ']).filter(|name| !name.is_empty() && text != EMPTY_LIST);
+        names.map(ObjectName::parse).collect()
     }
-    text.split([',', ' ']).filter(|name| !name.is_empty()).map(value::object_name).collect()
+
+    fn parse_list(items: &[String]) -> Result<Vec<String>, String> {
+        Self::parse(&items.join(","))
+    }
+
+    fn show(names: &Vec<String>) -> String {
+        if names.is_empty() { EMPTY_LIST.to_owned() } else { names.join(",") }
+    }
 }
 
-pub(super) fn show_namespaces(namespaces: &[String]) -> String {
-    if namespaces.is_empty() { EMPTY_LIST.to_owned() } else { namespaces.join(",") }
-}
+/// Regular expressions, kept as the alternatives of one.
+struct Patterns;
 
-pub(super) fn patterns(text: &str) -> Result<Option<String>, String> {
-    if text == EMPTY_LIST { Ok(None) } else { compile(text).map(|_| Some(text.to_owned())) }
+impl Format for Patterns {
+    type Value = Option<String>;
+
+    fn parse(text: &str) -> Result<Option<String>, String> {
+        if text == EMPTY_LIST { Ok(None) } else { compile(text).map(|_| Some(text.to_owned())) }
+    }
+
+    fn parse_list(items: &[String]) -> Result<Option<String>, String> {
+        // Each alone first, since a stray bracket could pair up with those around it.
+        let group = |item: &String| compile(item).map(|_| format!("(?:{item})"));
+        let groups: Vec<String> = items.iter().map(group).collect::<Result<_, _>>()?;
+        if groups.is_empty() { Ok(None) } else { Self::parse(&groups.join("|")) }
+    }
+
+    fn show(patterns: &Option<String>) -> String {
+        patterns.clone().unwrap_or_default()
+    }
 }
 
 pub(crate) fn compile(pattern: &str) -> Result<Regex, String> {

@@ -2,7 +2,10 @@
 
 use std::{fmt, net::SocketAddr, path::PathBuf};
 
-use super::{Settings, value};
+use super::{
+    Settings,
+    value::{self, AnyPath, Format},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum SupportAddress {
@@ -21,28 +24,38 @@ impl fmt::Display for SupportAddress {
     }
 }
 
-/// With commas between them. A path may have commas too, so it takes the rest.
-pub(super) fn addresses(mut text: &str) -> Result<Vec<SupportAddress>, String> {
-    let mut addresses = Vec::new();
-    while !text.is_empty() {
-        if let Some(socket) = text.strip_prefix("unix:") {
-            addresses.push(SupportAddress::Unix(value::path(socket)?));
-            break;
-        }
-        let (first, rest) = text.split_once(',').unwrap_or((text, ""));
-        addresses.push(match value::address(first.trim()) {
-            Ok(address) if address.ip().is_loopback() => SupportAddress::Loopback(address),
-            Ok(address) => SupportAddress::Network(address),
-            Err(_) => {
-                return Err(format!(
-                    "{} is not an address; write 127.0.0.1:PORT or unix:PATH",
-                    value::quoted(first)
-                ));
+/// Addresses with commas between them. A path may have commas too, so it takes the rest.
+pub(super) struct SupportAddresses;
+
+impl Format for SupportAddresses {
+    type Value = Vec<SupportAddress>;
+
+    fn parse(mut text: &str) -> Result<Vec<SupportAddress>, String> {
+        let mut addresses = Vec::new();
+        while !text.is_empty() {
+            if let Some(socket) = text.strip_prefix("unix:") {
+                addresses.push(SupportAddress::Unix(AnyPath::parse(socket)?));
+                break;
             }
-        });
-        text = rest.trim_start();
+            let (first, rest) = text.split_once(',').unwrap_or((text, ""));
+            addresses.push(match value::address(first.trim()) {
+                Ok(address) if address.ip().is_loopback() => SupportAddress::Loopback(address),
+                Ok(address) => SupportAddress::Network(address),
+                Err(_) => {
+                    return Err(format!(
+                        "{} is not an address; write 127.0.0.1:PORT or unix:PATH",
+                        value::quoted(first)
+                    ));
+                }
+            });
+            text = rest.trim_start();
+        }
+        Ok(addresses)
     }
-    Ok(addresses)
+
+    fn show(addresses: &Vec<SupportAddress>) -> String {
+        addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
+    }
 }
 
 impl Settings {

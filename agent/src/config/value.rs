@@ -1,8 +1,13 @@
-//! Parsers for single values. Each error quotes the value and says what would do.
+//! The formats of settings' values, as serde adapters. Each error quotes the value and says what would do.
+//!
+//! A field names its format, as in `#[serde(with = "As::<Interval>")]`. The field may be an `Option` of the
+//! format's value.
 
-use std::{net::SocketAddr, ops::RangeInclusive, path::PathBuf, time::Duration};
+use std::{marker::PhantomData, net::SocketAddr, path::PathBuf, time::Duration};
 
 use humantime::format_duration;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde_json::Value;
 
 use super::hint;
 use crate::model::{
@@ -11,6 +16,66 @@ use crate::model::{
 };
 
 pub(super) const MAX_VALUE_LENGTH: usize = 4096;
+pub(super) const ONE_VALUE: &str =
+    "takes one value, not a list or a section; put it in quotes if it has brackets";
+
+/// How one kind of value is written. Every value has a form as one line of text, which a variable can hold.
+pub(crate) trait Format {
+    type Value;
+    /// Whether the file may give it as a section with keys of the user's. As text, that is `key: value, ...`.
+    const IS_MAP: bool = false;
+
+    fn parse(text: &str) -> Result<Self::Value, String>;
+
+    /// For a format that the file may give as a list.
+    fn parse_list(_items: &[String]) -> Result<Self::Value, String> {
+        Err(ONE_VALUE.to_owned())
+    }
+
+    /// Text that parses to the same value. It is empty if nothing is set.
+    fn show(value: &Self::Value) -> String;
+
+    /// The values that it takes, for errors and for the manual. It is empty where that needs no saying.
+    fn accepted() -> String {
+        String::new()
+    }
+}
+
+/// Makes serde read and write a field in the format `F`.
+pub(crate) struct As<F>(PhantomData<F>);
+
+impl<F: Format> As<F> {
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>, T: From<F::Value>>(from: D) -> Result<T, D::Error> {
+        let parsed = match Value::deserialize(from)? {
+            Value::String(text) => F::parse(&text),
+            list @ Value::Array(_) => F::parse_list(&Vec::deserialize(list).map_err(D::Error::custom)?),
+            Value::Object(entries) if F::IS_MAP && entries.is_empty() => F::parse(""),
+            _ => Err(ONE_VALUE.to_owned()),
+        };
+        parsed.map(T::from).map_err(D::Error::custom)
+    }
+
+    pub(crate) fn serialize<'a, S: Serializer>(
+        value: impl Into<Option<&'a F::Value>>,
+        to: S,
+    ) -> Result<S::Ok, S::Error>
+    where
+        F::Value: 'a,
+    {
+        value.into().map(F::show).filter(|text| !text.is_empty()).serialize(to)
+    }
+}
+
+#[cfg(test)]
+impl<F: Format> schemars::JsonSchema for As<F> {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        std::any::type_name::<F>().into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"title": F::accepted()})
+    }
+}
 
 pub(super) fn quoted(text: &str) -> String {
     format!("\"{}\"", printable(text))
@@ -33,109 +98,250 @@ pub(super) fn clean(text: &str) -> Result<&str, String> {
     }
 }
 
-pub(super) fn choice<T: Named>(text: &str) -> Result<T, String> {
-    T::from_name(text).ok_or_else(|| {
-        let names: Vec<&str> = T::ALL.iter().map(|value| value.name()).collect();
-        let guess = hint::closest(text, names.iter().copied());
-        let guess = guess.map(|guess| format!("; did you mean {guess}?")).unwrap_or_default();
-        format!("{} is not one of {}{guess}", quoted(text), names.join(", "))
-    })
-}
+/// One of an enum's names, in any case.
+pub(crate) struct Choice<T>(PhantomData<T>);
 
-pub(super) fn effect(text: &str) -> Result<Effect, String> {
-    if text.eq_ignore_ascii_case("NoExecute") {
-        return Err(
-            "NoExecute is refused, since it evicts pods; use NoSchedule, PreferNoSchedule or none".to_owned()
-        );
+impl<T: Named> Format for Choice<T> {
+    type Value = T;
+
+    fn parse(text: &str) -> Result<T, String> {
+        T::from_name(text).ok_or_else(|| {
+            let guess = hint::closest(text, T::ALL.iter().map(|value| value.name()));
+            let guess = guess.map(|guess| format!("; did you mean {guess}?")).unwrap_or_default();
+            format!("{} is not one of {}{guess}", quoted(text), Self::accepted())
+        })
     }
-    choice(text)
-}
 
-pub(super) fn switch(text: &str) -> Result<bool, String> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" | "1" => Ok(true),
-        "false" | "no" | "off" | "0" => Ok(false),
-        _ => Err(format!("{} is neither on nor off; write true or false", quoted(text))),
+    fn show(value: &T) -> String {
+        value.name().to_owned()
+    }
+
+    fn accepted() -> String {
+        T::ALL.iter().map(|value| value.name()).collect::<Vec<_>>().join(", ")
     }
 }
 
-pub(super) fn whole(text: &str, allowed: RangeInclusive<usize>) -> Result<usize, String> {
-    let (least, most) = (allowed.start(), allowed.end());
-    let number = text.parse().ok().filter(|number| allowed.contains(number));
-    number.ok_or_else(|| format!("{} is not a whole number from {least} to {most}", quoted(text)))
-}
+/// A taint's effect, with its own refusal of the one that evicts.
+pub(super) struct TaintEffect;
 
-/// A bare number is seconds.
-pub(super) fn duration(text: &str, allowed: RangeInclusive<Duration>) -> Result<Duration, String> {
-    let parsed = match text.parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        // In lower case, "30S" works and "1M" is a minute. No setting allows a month.
-        Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
-    };
-    let duration =
-        parsed.ok_or_else(|| format!("{} is not a duration; write one like 30s or 1m30s", quoted(text)))?;
-    if allowed.contains(&duration) {
-        return Ok(duration);
+impl Format for TaintEffect {
+    type Value = Effect;
+
+    fn parse(text: &str) -> Result<Effect, String> {
+        if text.eq_ignore_ascii_case("NoExecute") {
+            let why = "NoExecute is refused, since it evicts pods; use NoSchedule, PreferNoSchedule or none";
+            return Err(why.to_owned());
+        }
+        Choice::parse(text)
     }
-    let (least, most) = (format_duration(*allowed.start()), format_duration(*allowed.end()));
-    Err(format!("{} is out of range; give from {least} to {most}", quoted(text)))
+
+    fn show(effect: &Effect) -> String {
+        effect.to_string()
+    }
+
+    fn accepted() -> String {
+        Choice::<Effect>::accepted()
+    }
 }
 
-pub(super) fn size(text: &str, allowed: RangeInclusive<u64>) -> Result<u64, String> {
-    let (least, most) = (show_size(*allowed.start()), show_size(*allowed.end()));
-    let bytes =
-        text.parse().ok().map(|size: bytesize::ByteSize| size.0).filter(|bytes| allowed.contains(bytes));
-    bytes.ok_or_else(|| {
-        format!("{} is not a size from {least} to {most}; write one like 512Ki or 1Mi", quoted(text))
-    })
+pub(crate) struct Switch;
+
+impl Format for Switch {
+    type Value = bool;
+
+    fn parse(text: &str) -> Result<bool, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Ok(true),
+            "false" | "no" | "off" | "0" => Ok(false),
+            _ => Err(format!("{} is neither on nor off; write true or false", quoted(text))),
+        }
+    }
+
+    fn show(is_on: &bool) -> String {
+        is_on.to_string()
+    }
 }
 
-/// Exact, so that it reads back the same.
-pub(super) fn show_size(bytes: u64) -> String {
-    let whole =
-        [(30, "Gi"), (20, "Mi"), (10, "Ki")].into_iter().find(|&(shift, _)| bytes.trailing_zeros() >= shift);
-    whole.map_or_else(|| bytes.to_string(), |(shift, unit)| format!("{}{unit}", bytes >> shift))
+/// A whole number.
+pub(crate) struct Count<const MIN: usize, const MAX: usize>;
+
+impl<const MIN: usize, const MAX: usize> Format for Count<MIN, MAX> {
+    type Value = usize;
+
+    fn parse(text: &str) -> Result<usize, String> {
+        let number = text.parse().ok().filter(|number| (MIN..=MAX).contains(number));
+        number.ok_or_else(|| format!("{} is not a whole number from {}", quoted(text), Self::accepted()))
+    }
+
+    fn show(number: &usize) -> String {
+        number.to_string()
+    }
+
+    fn accepted() -> String {
+        format!("{MIN} to {MAX}")
+    }
+}
+
+/// A duration, with its bounds in milliseconds. A bare number is seconds.
+pub(crate) struct Span<const MIN: u64, const MAX: u64>;
+
+pub(crate) const SECOND: u64 = 1000;
+pub(crate) const MINUTE: u64 = 60 * SECOND;
+pub(crate) const HOUR: u64 = 60 * MINUTE;
+pub(crate) const DAY: u64 = 24 * HOUR;
+/// The time between two readings.
+pub(crate) type Interval = Span<100, HOUR>;
+
+impl<const MIN: u64, const MAX: u64> Format for Span<MIN, MAX> {
+    type Value = Duration;
+
+    fn parse(text: &str) -> Result<Duration, String> {
+        let parsed = match text.parse::<f64>() {
+            Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+            // In lower case, "30S" works and "1M" is a minute. No setting allows a month.
+            Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
+        };
+        let duration = parsed
+            .ok_or_else(|| format!("{} is not a duration; write one like 30s or 1m30s", quoted(text)))?;
+        if (Duration::from_millis(MIN)..=Duration::from_millis(MAX)).contains(&duration) {
+            return Ok(duration);
+        }
+        Err(format!("{} is out of range; give from {}", quoted(text), Self::accepted()))
+    }
+
+    fn show(duration: &Duration) -> String {
+        format_duration(*duration).to_string()
+    }
+
+    fn accepted() -> String {
+        [MIN, MAX].map(|bound| Self::show(&Duration::from_millis(bound))).join(" to ")
+    }
+}
+
+/// A number of bytes.
+pub(super) struct Size<const MIN: u64, const MAX: u64>;
+
+impl<const MIN: u64, const MAX: u64> Format for Size<MIN, MAX> {
+    type Value = u64;
+
+    fn parse(text: &str) -> Result<u64, String> {
+        let bytes = text.parse().ok().map(|size: bytesize::ByteSize| size.0);
+        bytes.filter(|bytes| (MIN..=MAX).contains(bytes)).ok_or_else(|| {
+            format!("{} is not a size from {}; write one like 512Ki or 1Mi", quoted(text), Self::accepted())
+        })
+    }
+
+    fn show(bytes: &u64) -> String {
+        let units = [(30, "Gi"), (20, "Mi"), (10, "Ki")];
+        let exact = units.into_iter().find(|&(shift, _)| bytes.trailing_zeros() >= shift);
+        exact.map_or_else(|| bytes.to_string(), |(shift, unit)| format!("{}{unit}", bytes >> shift))
+    }
+
+    fn accepted() -> String {
+        format!("{} to {}", Self::show(&MIN), Self::show(&MAX))
+    }
 }
 
 /// `40%` or `0.4`. A bare `40` could be meant as either.
-pub(super) fn share(text: &str) -> Result<f64, String> {
-    let (number, scale) = text.strip_suffix('%').map_or((text, 1.0), |number| (number.trim_end(), 100.0));
-    let share =
-        number.parse::<f64>().ok().map(|number| number / scale).filter(|share| (0.01..=1.0).contains(share));
-    share.ok_or_else(|| format!("{} is not a share from 1% to 100%; write one like 40% or 0.4", quoted(text)))
+pub(crate) struct Share;
+
+impl Format for Share {
+    type Value = f64;
+
+    fn parse(text: &str) -> Result<f64, String> {
+        let (number, scale) = text.strip_suffix('%').map_or((text, 1.0), |number| (number.trim_end(), 100.0));
+        let share = number.parse::<f64>().ok().map(|number| number / scale);
+        share.filter(|share| (0.01..=1.0).contains(share)).ok_or_else(|| {
+            format!("{} is not a share from {}; write one like 40% or 0.4", quoted(text), Self::accepted())
+        })
+    }
+
+    fn show(share: &f64) -> String {
+        format!("{}%", (share * 1e6).round() / 1e4)
+    }
+
+    fn accepted() -> String {
+        "1% to 100%".to_owned()
+    }
 }
 
-pub(super) fn show_percent(share: f64) -> String {
-    format!("{}%", (share * 1e6).round() / 1e4)
+/// A path, which is made absolute.
+pub(crate) struct AnyPath;
+
+impl Format for AnyPath {
+    type Value = PathBuf;
+
+    fn parse(text: &str) -> Result<PathBuf, String> {
+        if text.starts_with("~/") {
+            return Err(format!(
+                "{} starts with ~, which only a shell expands; write the whole path",
+                quoted(text)
+            ));
+        }
+        std::path::absolute(text).map_err(|error| format!("{} is not a usable path: {error}", quoted(text)))
+    }
+
+    fn show(path: &PathBuf) -> String {
+        path.display().to_string()
+    }
 }
 
-pub(super) fn path(text: &str) -> Result<PathBuf, String> {
-    if text.starts_with("~/") {
-        return Err(format!(
-            "{} starts with ~, which only a shell expands; write the whole path",
+/// The path of something that is there.
+pub(super) struct Existing<const IS_DIRECTORY: bool>;
+pub(super) type Directory = Existing<true>;
+pub(super) type File = Existing<false>;
+
+impl<const IS_DIRECTORY: bool> Format for Existing<IS_DIRECTORY> {
+    type Value = PathBuf;
+
+    fn parse(text: &str) -> Result<PathBuf, String> {
+        let (path, kind) = (AnyPath::parse(text)?, if IS_DIRECTORY { "directory" } else { "file" });
+        match path.metadata() {
+            Ok(found) if found.is_dir() == IS_DIRECTORY => Ok(path),
+            Ok(_) => Err(format!("{} is no {kind}; give one", quoted(text))),
+            Err(error) => Err(format!("cannot use {}: {error}; give a {kind} that exists", quoted(text))),
+        }
+    }
+
+    fn show(path: &PathBuf) -> String {
+        AnyPath::show(path)
+    }
+}
+
+/// The name of a Kubernetes object.
+pub(super) struct ObjectName;
+
+impl Format for ObjectName {
+    type Value = String;
+
+    fn parse(text: &str) -> Result<String, String> {
+        if is_object_name(text) {
+            return Ok(text.to_owned());
+        }
+        Err(format!(
+            "{} is not a Kubernetes name; use at most 253 lower-case letters, digits, '-' and '.'",
             quoted(text)
-        ));
+        ))
     }
-    std::path::absolute(text).map_err(|error| format!("{} is not a usable path: {error}", quoted(text)))
-}
 
-pub(super) fn existing(text: &str, is_directory: bool) -> Result<PathBuf, String> {
-    let (path, kind) = (path(text)?, if is_directory { "directory" } else { "file" });
-    match path.metadata() {
-        Ok(found) if found.is_dir() == is_directory => Ok(path),
-        Ok(_) => Err(format!("{} is no {kind}; give one", quoted(text))),
-        Err(error) => Err(format!("cannot use {}: {error}; give a {kind} that exists", quoted(text))),
+    fn show(name: &String) -> String {
+        name.clone()
     }
 }
 
-pub(super) fn object_name(text: &str) -> Result<String, String> {
-    if is_object_name(text) {
-        return Ok(text.to_owned());
+/// An IP address and a port.
+pub(super) struct Address;
+
+impl Format for Address {
+    type Value = SocketAddr;
+
+    fn parse(text: &str) -> Result<SocketAddr, String> {
+        address(text)
     }
-    Err(format!(
-        "{} is not a Kubernetes name; use at most 253 lower-case letters, digits, '-' and '.'",
-        quoted(text)
-    ))
+
+    fn show(address: &SocketAddr) -> String {
+        address.to_string()
+    }
 }
 
 /// `:PORT` is every address, as in Prometheus exporters.

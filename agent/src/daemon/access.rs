@@ -15,10 +15,10 @@ use axum::{
 };
 use tracing::{info, warn};
 
-use crate::serve::http::Peer;
 use crate::{
     model::text::printable,
     node::{AUDIENCE, Review, Reviewer},
+    serve::http::Peer,
 };
 
 /// Records with this target are logged at every level.

@@ -1,6 +1,6 @@
 //! Stores a report when a check turns to a problem or the Node to NotReady.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, time::Duration};
 
 use jiff::Timestamp;
 use tokio::{
@@ -8,47 +8,48 @@ use tokio::{
     task::{JoinSet, spawn_blocking},
     time::sleep,
 };
-use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::{monitor::Monitor, occasions::Agenda, sources};
+use super::{Monitor, capture_scheduler::CaptureScheduler};
 use crate::{
-    config::{ScriptPolicy, Settings},
-    model::{CaptureOutcome, Check, Named},
-    node::Observer,
-    report::{Report, ScriptMode, Subject},
+    checks,
+    config::Settings,
+    engine::Event,
+    model::CaptureOutcome,
+    report::Report,
     store::{CaptureFolder, Pass},
+    view::{ScriptMode, Subject},
 };
 
 /// The taint goes first, and what the driver logs right after a fault gets in.
 const SETTLE: Duration = Duration::from_secs(1);
-const LITTLE_MEMORY: u64 = 128 << 20;
 
 /// One that comes too soon after another is put off, and not dropped.
-pub(super) async fn keep_capturing(folder: CaptureFolder, monitor: Arc<Monitor>, stop: CancellationToken) {
+pub(super) async fn keep_capturing(folder: CaptureFolder, monitor: Monitor) {
+    let (agent, stop) = (&monitor.agent, &monitor.agent.stop);
     let (started, listed) = (Timestamp::now(), folder.clone());
     let earlier =
         spawn_blocking(move || listed.tidy_and_list()).await.ok().and_then(Result::ok).unwrap_or_default();
-    let mut agenda = Agenda::new(earlier, started);
+    let mut scheduler = CaptureScheduler::new(earlier, started);
     let (mut with_script, mut awaiting_script) = (JoinSet::new(), None);
-    let mut updates = monitor.subscribe();
+    let mut updates = agent.status.clone();
     loop {
         let is_stopping = !matches!(stop.run_until_cancelled(updates.changed()).await, Some(Ok(())));
-        let limits = monitor.settings().captures;
-        agenda.note(&monitor.status(), &monitor.seen_node(), limits.enabled);
+        let limits = agent.settings().captures;
+        scheduler.note(&agent.status(), &monitor.node.borrow(), limits.enabled);
         // A reboot may follow a stop, and take the evidence, so nothing is put off beyond one.
-        match agenda.take_due(if is_stopping { Duration::ZERO } else { limits.interval }) {
+        match scheduler.take_due(if is_stopping { Duration::ZERO } else { limits.interval }) {
             Some(trigger) => {
                 stop.run_until_cancelled(sleep(SETTLE)).await;
-                let subject = subject(&monitor, trigger, &stop);
-                agenda.begun(trigger, &subject.status, &monitor.seen_node());
+                let Ok(subject) = subject(&monitor, trigger).await else { break };
+                scheduler.begun(trigger, &subject.status, &monitor.node.borrow());
                 let outcome = capture(&folder, trigger, &subject).await;
                 if outcome.id.is_none() && !is_stopping {
-                    agenda.failed(trigger);
+                    scheduler.failed(trigger);
                 } else if wants_script(trigger, &subject) {
                     awaiting_script = Some((trigger, subject));
                 }
-                monitor.captured(outcome);
+                agent.send(Event::Capture(outcome)).await;
             }
             None if is_stopping => break,
             None => {}
@@ -62,19 +63,15 @@ pub(super) async fn keep_capturing(folder: CaptureFolder, monitor: Arc<Monitor>,
     with_script.join_all().await;
 }
 
-fn subject(monitor: &Monitor, trigger: &str, stop: &CancellationToken) -> Subject {
-    let subject = monitor.subject(stop);
-    let memory = subject.status.sources.load.data().and_then(|load| load.memory);
-    let is_short = subject.status.is_problem(Check::MemoryContention)
-        || memory.is_some_and(|memory| memory.available_bytes < LITTLE_MEMORY);
-    let lean_because = is_short.then_some("the node was short of memory");
-    Subject { trigger: Some(trigger.to_owned()), lean_because, ..subject }
+async fn subject(monitor: &Monitor, trigger: &str) -> io::Result<Subject> {
+    let subject = monitor.subject().await?;
+    let lean_because = checks::views().find_map(|view| view.needs_lean_capture(&subject.status));
+    Ok(Subject { trigger: Some(trigger.to_owned()), lean_because, ..subject })
 }
 
 fn wants_script(trigger: &str, subject: &Subject) -> bool {
-    trigger == Check::GpuFault.name()
-        && subject.settings.reports.script == ScriptPolicy::OnFault
-        && subject.lean_because.is_none()
+    let script = checks::vendor_script(&subject.settings);
+    script.is_some_and(|script| script.trigger == Some(trigger)) && subject.lean_because.is_none()
 }
 
 async fn capture(folder: &CaptureFolder, trigger: &str, subject: &Subject) -> CaptureOutcome {
@@ -101,8 +98,8 @@ async fn capture(folder: &CaptureFolder, trigger: &str, subject: &Subject) -> Ca
 /// The script can take minutes, so a capture without it is stored first, in case the node is rebooted.
 async fn add_script(folder: CaptureFolder, trigger: &'static str, subject: Subject) {
     match store(&folder, trigger, Subject { script: Some(ScriptMode::Safe), ..subject }, Pass::Second).await {
-        Ok(id) => info!("stored the capture {id} again; its manifest says how NVIDIA's script went"),
-        Err(error) => warn!("cannot add the output of NVIDIA's script to the capture: {error}"),
+        Ok(id) => info!("stored the capture {id} again; its manifest says how the vendor's script went"),
+        Err(error) => warn!("cannot add the output of the vendor's script to the capture: {error}"),
     }
 }
 
@@ -114,7 +111,7 @@ async fn store(folder: &CaptureFolder, trigger: &str, subject: Subject, pass: Pa
             folder.store(&id, pass, subject.settings.captures, |out| Report::prepare(subject)?.write(out));
         let _ = done.send(stored.map(|()| id));
     };
-    sources::spawn("capture", work).map_err(io::Error::other)?;
+    std::thread::Builder::new().name("capture".to_owned()).spawn(work)?;
     outcome.await.map_err(io::Error::other)?
 }
 

@@ -18,10 +18,11 @@ use tokio::{
 use tracing::debug;
 
 use crate::{
+    checks,
     config::{Settings, SupportAddress},
-    model::{Health, Status, Verdict, text::printable},
-    report::ScriptMode,
+    model::{PCI, Status, Verdict, text::printable},
     serve::listen::Connection,
+    view::ScriptMode,
 };
 
 const STATUS_WITHIN: Duration = Duration::from_secs(3);
@@ -43,7 +44,7 @@ impl Agent {
             within(STATUS_WITHIN, ask).await.and_then(|json| Ok(serde_json::from_slice::<Status>(&json)?));
         let status = status.inspect_err(|error| debug!("no agent answers at {address}: {error:#}")).ok()?;
         let has_looked =
-            status.verdicts.iter().all(Verdict::is_reached) && status.sources.pci.health() != Health::Pending;
+            status.verdicts.iter().all(Verdict::is_reached) && !status.sources.get(PCI).is_pending();
         (has_looked && settings.host_root == std::path::Path::new(&status.host_root))
             .then_some(Self { address, status })
     }
@@ -56,7 +57,8 @@ impl Agent {
     ) -> anyhow::Result<()> {
         let path =
             format!("/v1/reports{}", script.map(|mode| format!("?nvidiaScript={mode}")).unwrap_or_default());
-        let silence = REPORT_WITHIN + script.map(|_| settings.reports.script_timeout).unwrap_or_default();
+        let script_time = script.and(checks::vendor_script(settings)).map(|it| it.timeout);
+        let silence = REPORT_WITHIN + script_time.unwrap_or_default();
         let mut body = within(REPORT_WITHIN, request(&self.address, Method::POST, &path)).await?;
         while let Some(frame) =
             within(silence, async { body.frame().await.transpose().map_err(anyhow::Error::from_boxed) })

@@ -1,13 +1,18 @@
 //! Logs how the status changes. A lasting state is said once.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
-use tokio::sync::watch;
 use tracing::{info, warn};
 
-use crate::model::{Finding, Health, State, Status};
+use super::Monitor;
+use crate::{
+    checks,
+    model::{Finding, Health, State, Status, is_fault_check},
+    sources::{Absence, Source},
+};
 
-pub(super) async fn keep(mut updates: watch::Receiver<Arc<Status>>) {
+pub(super) async fn keep(monitor: Monitor) {
+    let mut updates = monitor.agent.status.clone();
     let mut before = updates.borrow().clone();
     let mut reasons = BTreeMap::new();
     for fault in &before.findings {
@@ -16,9 +21,9 @@ pub(super) async fn keep(mut updates: watch::Receiver<Arc<Status>>) {
     updates.mark_changed();
     while updates.changed().await.is_ok() {
         let after = updates.borrow_and_update().clone();
-        sources(&mut reasons, &after);
-        let known_gaps = before.sources.gaps();
-        for (source, gap) in after.sources.gaps().iter().filter(|gap| !known_gaps.contains(gap)) {
+        sources(&monitor.sources, &mut reasons, &after);
+        let known_gaps = checks::gaps(&before.sources);
+        for (source, gap) in checks::gaps(&after.sources).iter().filter(|gap| !known_gaps.contains(gap)) {
             warn!(source, "{gap}");
         }
         findings(&before, &after);
@@ -28,7 +33,7 @@ pub(super) async fn keep(mut updates: watch::Receiver<Arc<Status>>) {
 }
 
 /// `reasons` holds what was last said of each source that is down.
-fn sources(reasons: &mut BTreeMap<&'static str, String>, status: &Status) {
+fn sources(all: &[Source], reasons: &mut BTreeMap<String, String>, status: &Status) {
     for (source, health) in status.sources.health() {
         match health {
             Health::Up if reasons.remove(source).is_some() => info!(source, "available again"),
@@ -36,13 +41,13 @@ fn sources(reasons: &mut BTreeMap<&'static str, String>, status: &Status) {
             Health::Absent(why) | Health::Failed(why)
                 if reasons.get(source).is_some_and(|said| said == why) => {}
             Health::Absent(why) | Health::Failed(why) => {
-                // A node without GPUs is ordinary. Without PSI, the agent's main job is undone.
-                if matches!(health, Health::Absent(_)) && source != "pressure" {
+                let is_serious = all.iter().any(|it| it.name == source && it.absence == Absence::Serious);
+                if matches!(health, Health::Absent(_)) && !is_serious {
                     info!(source, "{why}");
                 } else {
                     warn!(source, "{why}");
                 }
-                reasons.insert(source, why.to_owned());
+                reasons.insert(source.to_owned(), why.to_owned());
             }
         }
     }
@@ -51,20 +56,20 @@ fn sources(reasons: &mut BTreeMap<&'static str, String>, status: &Status) {
 fn findings(before: &Status, after: &Status) {
     let is_new = |finding: &&Finding| !before.findings.iter().any(|known| known.id == finding.id);
     // The first fault is told by its verdict.
-    let is_untold = |finding: &&Finding| !finding.action.is_fault() || before.is_problem(finding.check);
+    let is_untold = |finding: &&Finding| !finding.action.is_fault() || before.is_problem(&finding.check);
     for finding in after.findings.iter().filter(is_new).filter(is_untold) {
         warn!(check = %finding.check, "{}", finding.message);
     }
 }
 
 fn verdicts(before: &Status, after: &Status) {
-    let pairs = after.verdicts.iter().filter_map(|new| Some((before.verdict(new.check)?, new)));
+    let pairs = after.verdicts.iter().filter_map(|new| Some((before.verdict(&new.check)?, new)));
     for (old, new) in pairs.filter(|(old, new)| old.state != new.state) {
-        let check = new.check;
+        let check = &new.check;
         match (old.state, new.state) {
             (_, State::Problem) => warn!(%check, "problem: {}", new.message),
             (State::Problem, State::Ok) => info!(%check, "cleared: {}", new.message),
-            (State::Problem, _) if check.resource().is_none() => info!(%check, "cleared"),
+            (State::Problem, _) if is_fault_check(check) => info!(%check, "cleared"),
             (State::Problem, _) => warn!(%check, "dropped, since it can no longer be measured"),
             _ => {} // The source has said why.
         }

@@ -1,49 +1,46 @@
-//! The agent's wiring: sources feed the monitor, and the outputs read its status.
+//! The agent's wiring: sources feed the engine, and the outputs read its status.
 
 mod access;
+mod capture_scheduler;
 mod capturer;
 pub(crate) mod client;
-mod gpu;
+mod engine_loop;
 mod journal;
 mod memory;
-mod monitor;
-mod occasions;
-#[cfg(test)]
-mod replay;
 mod routes;
-mod sampler;
 mod saver;
-mod sources;
 mod support;
 
 use std::{sync::Arc, time::Duration};
 
+pub(crate) use access::ACCESS_LOG;
+use access::Gate;
 use anyhow::Context;
+use engine_loop::Monitor;
 use tokio::{task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
 use crate::{
+    checks,
     config::{Inputs, Mistakes, Settings, SupportAddress},
-    model::{Directives, Health, Reading, VERSION},
-    node::{self, NodeApi, Observer, Reviewer},
-    report::Subject,
+    engine::Event,
+    model::{Health, NodeMetadata, Reading, Status, VERSION},
+    node::{self, NodeApi, Reviewer},
     serve::{
         http::{self, until},
         listen, signals,
         tls::Certificate,
     },
-    source::{cgroup, host::HostPath},
+    sources::{Handle, host::HostPath},
     store::{
         CaptureFolder,
         state::{self, StateFile},
     },
+    view::Subject,
 };
-pub(crate) use access::ACCESS_LOG;
-use access::Gate;
-use monitor::Monitor;
 
-/// Longer than the NVML child is given, and shorter than the deadline in `signals`.
+/// Longer than a source's child process is given, and shorter than the deadline in `signals`.
 const STOP_WITHIN: Duration = Duration::from_secs(3);
 const ALONE: &str = "no --node-name was given, so the agent runs alone and only logs what it would taint";
 
@@ -68,11 +65,14 @@ pub(crate) fn open_host(settings: &Settings) -> Result<HostPath, Mistakes> {
 /// The agent, until a signal stops it.
 pub(crate) async fn run(inputs: Inputs, settings: Settings) -> anyhow::Result<()> {
     memory::keep_one_heap();
-    cgroup::raise_descriptor_limit();
-    let host = open_host(&settings)?;
-    let (state_file, ledger) = settings.state_dir.as_deref().map(StateFile::open).unzip();
-    let monitor = Arc::new(Monitor::new(settings.clone(), host, ledger.unwrap_or_default()));
-    let stop = CancellationToken::new();
+    let (host, mut tasks) = (open_host(&settings)?, JoinSet::new());
+    let (mut state_file, state) = settings.state_dir.as_deref().map(StateFile::open).unzip();
+    let (monitor, damage) =
+        Monitor::start(settings.clone(), host, state.unwrap_or_default(), &mut tasks).await?;
+    if let Some(file) = state_file.as_mut().filter(|_| !damage.is_empty()) {
+        file.set_aside(&damage.join("; "));
+    }
+    let (agent, stop) = (monitor.agent.clone(), monitor.agent.stop.clone());
     let reloading = monitor.clone();
     signals::handle(stop.clone(), move || reload(&inputs, &reloading)).context("cannot handle signals")?;
 
@@ -81,27 +81,26 @@ pub(crate) async fn run(inputs: Inputs, settings: Settings) -> anyhow::Result<()
         None => None,
     };
     let metrics = listen::tcp_for(settings.listen, "--listen")?;
-    let mut tasks = JoinSet::new();
     let support = serve_support(&monitor, &stop, &mut tasks).await?;
     info!("plimsoll {VERSION} started in {} mode", settings.mode);
     info!("serving metrics on http://{metrics}/metrics");
     support.iter().for_each(|address| info!("serving reports on {address}"));
 
-    tasks.spawn(until(stop.clone(), journal::keep(monitor.subscribe())));
+    tasks.spawn(until(stop.clone(), journal::keep(monitor.clone())));
     tasks.spawn(until(stop.clone(), memory::keep_trimming()));
-    sources::start(&monitor, &stop, &mut tasks)?;
+    monitor.start_sources(&mut tasks);
     if let Some(file) = state_file {
-        tasks.spawn(saver::keep_state(file, monitor.clone(), stop.clone()));
+        tasks.spawn(saver::keep_state(file, monitor.clone()));
     }
     if let Some(folder) = settings.state_dir.as_deref().map(CaptureFolder::in_state_dir) {
-        tasks.spawn(capturer::keep_capturing(folder, monitor.clone(), stop.clone()));
+        tasks.spawn(capturer::keep_capturing(folder, monitor.clone()));
     }
     tasks.spawn(http::serve(metrics, None, routes::metrics(monitor.clone()), stop.clone()));
     if let Some(api) = api {
-        tasks.spawn(until(stop.clone(), async move { node::keep_in_step(&api, &*monitor).await }));
+        tasks.spawn(until(stop.clone(), async move { node::keep_in_step(&api, &agent, monitor.node).await }));
     } else {
-        leave_alone(&monitor);
-        tasks.spawn(until(stop.clone(), async move { node::rehearse(&*monitor).await }));
+        tasks.spawn(until(stop.clone(), node::log_taints(agent.clone())));
+        run_alone(&agent).await;
     }
 
     // No task ends unasked. If one does, a restart is better than an agent that only seems to work.
@@ -120,15 +119,15 @@ fn no_credentials(error: anyhow::Error) -> Mistakes {
 
 /// Returns where it listens.
 async fn serve_support(
-    monitor: &Arc<Monitor>,
+    monitor: &Monitor,
     stop: &CancellationToken,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<Vec<String>> {
-    let settings = monitor.settings();
+    let settings = monitor.agent.settings();
     if settings.support_addresses().is_empty() {
         settings.needed_state_dir()?;
     }
-    let (desk, mut bound) = (support::Desk::new(monitor.clone(), stop.clone()), Vec::new());
+    let (state, mut bound) = (support::SupportState::new(monitor.clone()), Vec::new());
     for address in settings.support_addresses() {
         let (mut tls, mut reviewer) = (None, None);
         if let SupportAddress::Network(_) = address {
@@ -145,7 +144,7 @@ async fn serve_support(
         tasks.spawn(http::serve(
             listener,
             tls,
-            support::routes(desk.clone(), Gate::new(reviewer)),
+            support::routes(state.clone(), Gate::new(reviewer)),
             stop.clone(),
         ));
     }
@@ -160,55 +159,45 @@ pub(crate) fn on_interrupt() -> anyhow::Result<CancellationToken> {
     Ok(interrupted)
 }
 
-/// One look at this machine, with the agent's own sources and rules but a shorter `contention.sustain`.
+/// One look at this machine for a few seconds, with the agent's own sources and rules.
 pub(crate) async fn look(mut settings: Settings, host: HostPath) -> anyhow::Result<Subject> {
-    const STEPS: u32 = 3;
-    // Halfway between two samples, so that their jitter does not matter.
-    let interval = sources::PRESSURE_INTERVAL;
-    settings.contention = settings.contention.sustained_for(interval * STEPS - interval / 2);
-    (settings.pods.interval, settings.device_interval) =
-        (Duration::ZERO, settings.device_interval.min(interval));
+    settings.is_single_look = true;
+    // Some faults count only once two scans have shown them.
+    settings.devices.interval = settings.devices.interval.min(Duration::from_secs(1));
     // The faults that an agent has found still stand. Only an agent writes the file.
-    let ledger = settings.state_dir.as_deref().and_then(|directory| state::read(directory).ok());
-    let monitor = Arc::new(Monitor::new(settings, host, ledger.unwrap_or_default()));
-    leave_alone(&monitor);
-    let (stop, mut tasks) = (CancellationToken::new(), JoinSet::new());
-    sources::start(&monitor, &stop, &mut tasks)?;
+    let state = settings.state_dir.as_deref().and_then(|directory| state::read(directory).ok());
+    let mut tasks = JoinSet::new();
+    let (monitor, _) = Monitor::start(settings, host, state.unwrap_or_default(), &mut tasks).await?;
+    run_alone(&monitor.agent).await;
+    monitor.start_sources(&mut tasks);
 
-    // This ends, because the monitor fails a source that stays silent.
-    let mut updates = monitor.subscribe();
-    let status = loop {
-        // Counted first, so that the status is at least as new as the count.
-        let samples = monitor.samples();
-        let status = updates.borrow_and_update().clone();
-        let has_sampled = samples > STEPS || status.sources.pressure.data().is_none();
-        if has_sampled && status.sources.health().iter().all(|(_, health)| *health != Health::Pending) {
-            break status;
-        }
-        updates.changed().await?;
+    // This ends, because every source has a deadline.
+    let is_done = |status: &Arc<Status>| {
+        !status.is_warming_up && status.sources.health().all(|(_, health)| health != Health::Pending)
     };
-    let subject = Subject { status, ..monitor.subject(&CancellationToken::new()) };
-    wind_down(&stop, tasks).await;
+    let status = monitor.agent.status.clone().wait_for(is_done).await?.clone();
+    let subject = Subject { status, is_stopping: Arc::new(|| false), ..monitor.subject().await? };
+    wind_down(&monitor.agent.stop, tasks).await;
     Ok(subject)
 }
 
-fn leave_alone(monitor: &Monitor) {
-    monitor.linked(Reading::absent(ALONE), None);
-    monitor.direct(Directives { is_known: true, ..Directives::default() });
+/// Tells the engine that there is no Node to hear from.
+async fn run_alone(agent: &Handle) {
+    agent.send(Event::NodeLink(Reading::absent(ALONE), None)).await;
+    agent.send(Event::NodeMetadata(NodeMetadata::default())).await;
 }
 
 async fn wind_down(stop: &CancellationToken, mut tasks: JoinSet<()>) {
     stop.cancel();
     if timeout(STOP_WITHIN, async { while tasks.join_next().await.is_some() {} }).await.is_err() {
-        warn!("not waiting any longer for the NVML process or the disk, which is stuck in the kernel");
+        warn!("not waiting any longer for a child process or the disk, which is stuck in the kernel");
     }
 }
 
 fn reload(inputs: &Inputs, monitor: &Monitor) {
-    match inputs.load() {
-        Ok(fresh) => {
-            let (next, held_back) = monitor.settings().reloaded(&fresh);
-            monitor.replace_settings(next);
+    match inputs.reload(&checks::schema(), &monitor.agent.settings()) {
+        Ok((next, held_back)) => {
+            monitor.settings.send_replace(Arc::new(next));
             for key in held_back {
                 warn!("the new value of {key} needs a restart");
             }

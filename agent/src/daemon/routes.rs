@@ -1,9 +1,6 @@
 //! The routes of the metrics listener, which never serves a report.
 
-use std::{
-    io::{self, Write},
-    sync::Arc,
-};
+use std::{io, io::Write};
 
 use axum::{
     Router,
@@ -15,14 +12,15 @@ use axum::{
 };
 use flate2::{Compression, write::GzEncoder};
 
-use super::monitor::Monitor;
+use super::Monitor;
 use crate::{
-    metrics::{self, Format},
+    metrics,
+    metrics::Format,
     model::Health,
     serve::http::{discard_body, internal_error},
 };
 
-pub(super) fn metrics(monitor: Arc<Monitor>) -> Router {
+pub(super) fn metrics(monitor: Monitor) -> Router {
     Router::new()
         .route("/metrics", get(scrape))
         .route("/healthz", get(async || "ok\n"))
@@ -38,11 +36,12 @@ fn joined(headers: &HeaderMap, name: HeaderName) -> String {
     headers.get_all(name).iter().filter_map(|value| value.to_str().ok()).collect::<Vec<_>>().join(",")
 }
 
-async fn scrape(State(monitor): State<Arc<Monitor>>, headers: HeaderMap) -> Response {
+async fn scrape(State(monitor): State<Monitor>, headers: HeaderMap) -> Response {
     let format = Format::accepted_by(&joined(&headers, header::ACCEPT));
     let always = [(header::CONTENT_TYPE, format.content_type()), (header::VARY, "Accept, Accept-Encoding")];
     let respond = || -> io::Result<Response> {
-        let body = metrics::encode(monitor.status(), monitor.settings(), format).map_err(io::Error::other)?;
+        let body = metrics::encode(monitor.agent.status(), monitor.agent.settings(), format)
+            .map_err(io::Error::other)?;
         if !metrics::accepts_gzip(&joined(&headers, header::ACCEPT_ENCODING)) {
             return Ok((always, body).into_response());
         }
@@ -53,14 +52,13 @@ async fn scrape(State(monitor): State<Arc<Monitor>>, headers: HeaderMap) -> Resp
     respond().unwrap_or_else(|error| internal_error("encode the metrics", &error))
 }
 
-/// Ready is having looked at the host once. NVML and the API server may be slow or down for long,
-/// and an unready pod would then stall a rollout and lose its scrapes.
-async fn ready(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {
-    let status = monitor.status();
+/// The agent is ready once it has read each source, except those that may be slow.
+async fn ready(State(monitor): State<Monitor>) -> (StatusCode, String) {
+    let status = monitor.agent.status();
     let awaited = |&(name, health): &(&str, Health<'_>)| {
-        health == Health::Pending && !matches!(name, "nvml" | "kubelet" | "node")
+        health == Health::Pending && monitor.sources.iter().any(|it| it.name == name && it.delays_readiness)
     };
-    match status.sources.health().into_iter().find(awaited) {
+    match status.sources.health().find(awaited) {
         Some((name, _)) => {
             (StatusCode::SERVICE_UNAVAILABLE, format!("waiting for the first reading of {name}\n"))
         }

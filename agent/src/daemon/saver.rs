@@ -1,29 +1,32 @@
-//! Keeps the state file in step with the ledger.
+//! Keeps the state file in step with the engine.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 
-use super::monitor::Monitor;
-use crate::{model::Status, store::state::StateFile};
+use super::Monitor;
+use crate::{
+    model::{KMSG, Status},
+    store::state::StateFile,
+};
 
 const SAVE_EVERY: Duration = Duration::from_secs(10);
 
 /// Saves at once when the faults change, and otherwise at a slow pace and at the end. What a kill
 /// loses in between is read from the kernel log again.
-pub(super) async fn keep_state(mut file: StateFile, monitor: Arc<Monitor>, stop: CancellationToken) {
+pub(super) async fn keep_state(mut file: StateFile, monitor: Monitor) {
     let essence = |status: &Status| {
         (
             status.faults().map(|fault| fault.id.clone()).collect::<Vec<_>>(),
-            status.sources.kmsg.data().is_some(),
+            status.sources.get(KMSG).data().is_some(),
         )
     };
-    let mut updates = monitor.subscribe();
+    let (mut updates, stop) = (monitor.agent.status.clone(), &monitor.agent.stop);
     loop {
-        let (is_last, saved, ledger) = (stop.is_cancelled(), essence(&monitor.status()), monitor.ledger());
+        let (is_last, saved) = (stop.is_cancelled(), essence(&monitor.agent.status()));
+        let Ok(state) = monitor.state().await else { return };
         let saving = tokio::task::spawn_blocking(move || {
-            file.save(ledger);
+            file.save(state);
             file
         });
         match saving.await {

@@ -19,23 +19,19 @@ use futures_util::stream;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
-    task::spawn_blocking,
+    sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
     time::timeout,
 };
-use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::{
-    access::{self, Gate},
-    monitor::Monitor,
-    sources,
-};
+use super::{Monitor, access, access::Gate};
 use crate::{
-    config::ScriptPolicy,
-    report::{Report, ScriptMode, Subject},
-    serve::http::{self, internal_error},
+    checks,
+    report::Report,
+    serve::{http, http::internal_error},
+    sources::Worker,
     store::CaptureFolder,
+    view::{ScriptMode, Subject},
 };
 
 /// How long a request for a report waits for the one before it.
@@ -45,35 +41,50 @@ const READ_WITHIN: Duration = Duration::from_secs(300);
 const CHUNK: usize = 32 << 10;
 
 /// Shared by all support listeners.
-pub(super) struct Desk {
-    monitor: Arc<Monitor>,
-    stop: CancellationToken,
+pub(super) struct SupportState {
+    monitor: Monitor,
     turn: Arc<Semaphore>,
+    /// Does all reading of the captures. If their disk hangs, that costs one thread and not one for each request.
+    disk: Mutex<Worker>,
 }
 
-impl Desk {
-    pub(super) fn new(monitor: Arc<Monitor>, stop: CancellationToken) -> Arc<Self> {
-        Arc::new(Self { monitor, stop, turn: Arc::new(Semaphore::new(1)) })
+impl SupportState {
+    pub(super) fn new(monitor: Monitor) -> Arc<Self> {
+        Arc::new(Self {
+            monitor,
+            turn: Arc::new(Semaphore::new(1)),
+            disk: Mutex::new(Worker::new("captures")),
+        })
+    }
+
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        self.disk.lock().await.call(move |()| work()).await.map_err(io::Error::other)?
     }
 
     async fn with_captures<T: Send + 'static>(
         &self,
         work: impl FnOnce(CaptureFolder) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let state_dir = self.monitor.settings().state_dir.clone().ok_or(io::ErrorKind::NotFound)?;
-        spawn_blocking(move || work(CaptureFolder::in_state_dir(&state_dir))).await?
+        let state_dir = self.monitor.agent.settings().state_dir.clone().ok_or(io::ErrorKind::NotFound)?;
+        self.on_disk(move || work(CaptureFolder::in_state_dir(&state_dir))).await
     }
 }
 
-pub(super) fn routes(desk: Arc<Desk>, gate: Arc<Gate>) -> Router {
+pub(super) fn routes(state: Arc<SupportState>, gate: Arc<Gate>) -> Router {
     Router::new()
-        .route("/v1/status", get(async |State(desk): State<Arc<Desk>>| Json(desk.monitor.status())))
+        .route(
+            "/v1/status",
+            get(async |State(state): State<Arc<SupportState>>| Json(state.monitor.agent.status())),
+        )
         .route("/v1/reports", get(list).post(fresh))
         .route("/v1/reports/{id}", get(stored))
         .fallback(async || (StatusCode::NOT_FOUND, "not found; try GET /v1/status or POST /v1/reports\n"))
         .layer(middleware::from_fn(http::discard_body))
         .layer(middleware::from_fn_with_state(gate, access::guard))
-        .with_state(desk)
+        .with_state(state)
 }
 
 fn archive(name: &str, body: Body) -> Response {
@@ -85,16 +96,16 @@ fn archive(name: &str, body: Body) -> Response {
     (headers, body).into_response()
 }
 
-async fn list(State(desk): State<Arc<Desk>>) -> Response {
-    match desk.with_captures(|folder| folder.list()).await {
+async fn list(State(state): State<Arc<SupportState>>) -> Response {
+    match state.with_captures(|folder| folder.list()).await {
         Err(error) if error.kind() != io::ErrorKind::NotFound => internal_error("list the captures", &error),
         captures => Json(json!({"reports": captures.unwrap_or_default()})).into_response(),
     }
 }
 
-async fn stored(State(desk): State<Arc<Desk>>, Path(id): Path<String>) -> Response {
+async fn stored(State(state): State<Arc<SupportState>>, Path(id): Path<String>) -> Response {
     let wanted = id.clone();
-    let file = match desk.with_captures(move |folder| folder.open(&wanted)).await {
+    let file = match state.with_captures(move |folder| folder.open(&wanted)).await {
         Ok(file) => file,
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             return (StatusCode::NOT_FOUND, "there is no such capture; GET /v1/reports lists them\n")
@@ -102,46 +113,48 @@ async fn stored(State(desk): State<Arc<Desk>>, Path(id): Path<String>) -> Respon
         }
         Err(error) => return internal_error("open the capture", &error),
     };
-    let chunks = stream::try_unfold(file, async |file| {
+    let chunks = stream::try_unfold((file, state), async |(file, state)| {
         let read = move || {
             let mut chunk = Vec::with_capacity(CHUNK);
             let length = (&file).take(CHUNK as u64).read_to_end(&mut chunk)?;
             Ok::<_, io::Error>((length > 0).then_some((chunk, file)))
         };
-        spawn_blocking(read).await?
+        let next = state.on_disk(read).await?;
+        Ok::<_, io::Error>(next.map(|(chunk, file)| (chunk, (file, state))))
     });
     archive(&id, Body::from_stream(chunks))
 }
 
 /// All that a request may choose. Anything else is refused, and not silently ignored.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Wishes {
-    nvidia_script: Option<ScriptMode>,
+#[serde(deny_unknown_fields)]
+struct ReportQuery {
+    #[serde(rename = "nvidiaScript")]
+    script: Option<ScriptMode>,
 }
 
-async fn fresh(State(desk): State<Arc<Desk>>, Query(wishes): Query<Wishes>) -> Response {
-    let settings = desk.monitor.settings();
-    if wishes.nvidia_script.is_some() && settings.reports.script == ScriptPolicy::Never {
-        return (StatusCode::FORBIDDEN, "refused: the setting reports.nvidiaScript.run is never\n")
-            .into_response();
+async fn fresh(State(state): State<Arc<SupportState>>, Query(query): Query<ReportQuery>) -> Response {
+    let settings = state.monitor.agent.settings();
+    let script = query.script.and(checks::vendor_script(&settings));
+    if let Some(refusal) = script.as_ref().and_then(|script| script.refusal) {
+        return (StatusCode::FORBIDDEN, format!("refused: the setting {refusal}\n")).into_response();
     }
-    let Ok(Ok(turn)) = timeout(QUEUE_FOR, desk.turn.clone().acquire_owned()).await else {
+    let Ok(Ok(turn)) = timeout(QUEUE_FOR, state.turn.clone().acquire_owned()).await else {
         let busy = "another report is being built; try again\n";
         return (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "5")], busy).into_response();
     };
     let (chunks, received) = mpsc::channel(2);
     let reader = chunks.clone();
-    let subject = Subject {
-        script: wishes.nvidia_script,
-        is_abandoned: Arc::new(move || reader.is_closed()),
-        ..desk.monitor.subject(&desk.stop)
+    let begun = async {
+        let is_abandoned = Arc::new(move || reader.is_closed());
+        let subject = Subject { script: query.script, is_abandoned, ..state.monitor.subject().await? };
+        begin(subject, Pipe(chunks), turn).await
     };
-    let name = match begin(subject, Pipe(chunks), turn).await {
+    let name = match begun.await {
         Ok(name) => name,
         Err(error) => return internal_error("build the report", &error),
     };
-    let script_time = wishes.nvidia_script.map(|_| settings.reports.script_timeout).unwrap_or_default();
+    let script_time = script.map(|script| script.timeout).unwrap_or_default();
     let deadline = Instant::now() + settings.reports.timeout + script_time + READ_WITHIN;
     // The end is said outright, so that an archive that was cut short never passes for a whole one.
     let chunks = stream::try_unfold(received, move |mut received| async move {
@@ -175,7 +188,7 @@ async fn begin(subject: Subject, pipe: Pipe, turn: OwnedSemaphorePermit) -> io::
             }
         }
     };
-    sources::spawn("report", work).map_err(io::Error::other)?;
+    std::thread::Builder::new().name("report".to_owned()).spawn(work)?;
     name.await.map_err(io::Error::other)?
 }
 

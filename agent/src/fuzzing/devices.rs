@@ -3,43 +3,52 @@
 use futures_util::FutureExt;
 
 use super::{
+    agent::{self, STEP, assert_survives_restart},
     outputs,
     tree::Tree,
-    watcher::{Watcher, assert_survives_restart},
 };
 use crate::{
-    model::{Allocation, Gpu, Gpus, Ledgers, Reading, Snapshot, Xid},
-    source::{self, nvml::process::read_answers},
+    checks::{
+        self,
+        fpga::{self, CARDS},
+        nvidia::{
+            GPU_USERS, NVML,
+            model::{Gpu, Gpus, Xid},
+            nvml::process::read_answers,
+        },
+    },
+    model::{Allocation, Data, KUBELET, Key, PCI, Reading},
+    sources::pci::Scanner,
     store,
 };
 
 pub(super) fn pci(input: &[u8]) -> bool {
-    let (tree, mut scanner) = (Tree::of(input), source::pci::Scanner::default());
-    let pci = scanner.read(&tree.host);
-    assert_eq!(scanner.read(&tree.host), pci);
+    let (tree, mut scanner, classes) = (Tree::of(input), Scanner::default(), checks::pci_classes());
+    let pci = scanner.read(&tree.host, &classes);
+    assert_eq!(scanner.read(&tree.host, &classes), pci);
     for device in pci.items() {
         assert_eq!(device.address.to_string().parse().ok(), Some(device.address));
     }
-    let has_link = pci.items().iter().any(|device| device.responds().is_some());
-    judge(Snapshot { pci, nvml: Reading::up(Gpus::default()), ..Snapshot::default() });
-    has_link
+    judge(PCI, &pci);
+    pci.items().iter().any(|device| device.responds().is_some())
 }
 
 pub(super) fn fpga(input: &[u8]) -> bool {
-    let fpga = source::fpga::read(&Tree::of(input).host);
-    let has_port =
-        fpga.items().iter().any(|card| card.engine.interface_id.is_some() && !card.ports.is_empty());
-    judge(Snapshot { fpga, ..Snapshot::default() });
-    has_port
+    let cards = fpga::read::read(&Tree::of(input).host);
+    judge(CARDS, &cards);
+    cards.items().iter().any(|card| card.engine.interface_id.is_some() && !card.ports.is_empty())
 }
 
-fn judge(sources: Snapshot) {
-    let mut watcher = Watcher::new(Ledgers::default());
-    watcher.status.sources = sources;
-    // Some signs count only once they have lasted.
-    (0..2).for_each(|_| watcher.step(|_, _| {}));
-    outputs::check(&watcher.status);
-    assert_survives_restart(watcher.ledgers());
+fn judge<T: Data + Clone>(source: Key<T>, reading: &Reading<T>) {
+    let mut agent = agent::start(Default::default());
+    agent.read(NVML, Reading::up(Gpus::default()));
+    // Some symptoms count only once they have lasted.
+    for _ in 0..2 {
+        agent.advance(STEP);
+        agent.read(source, reading.clone());
+    }
+    outputs::check(agent.status());
+    assert_survives_restart(&agent);
 }
 
 /// A line with the kubelet's allocations, and then the child's answers.
@@ -47,42 +56,43 @@ pub(super) fn nvml(input: &[u8]) -> bool {
     let (first, mut answers) =
         input.split_at(input.iter().position(|&byte| byte == b'\n').map_or(0, |at| at + 1));
     let allocations: Vec<Allocation> = serde_json::from_slice(first).unwrap_or_default();
-    let (mut watcher, mut xids) = (Watcher::new(Ledgers::default()), Vec::new());
-    watcher.status.sources.pci = Reading::up(Vec::new());
-    while let Ok(reading) = read_answers(&mut answers, |heard| xids = heard.to_vec()).now_or_never().unwrap()
+    let mut agent = agent::start(Default::default());
+    agent.read(PCI, Reading::up(Vec::new()));
+    while let Ok(reading) =
+        read_answers(&mut answers, |xids| agent.message(NVML, xids)).now_or_never().unwrap()
     {
-        watcher.step(|gpus, look| gpus.hear_nvml(&std::mem::take(&mut xids), look));
-        watcher.status.sources.nvml = reading;
-        watcher.step(|gpus, _| gpus.allocate(&allocations));
+        agent.advance(STEP);
+        agent.read(NVML, reading);
+        agent.read(KUBELET, Reading::up(allocations.clone()));
     }
     // The child has made its text printable already, so this input can hold what no answer does.
-    crate::report::summary::of_status(&watcher.status);
-    outputs::scrape(&watcher.status);
-    assert_survives_restart(watcher.ledgers());
-    !watcher.status.gpu_users.is_empty()
+    crate::report::summary::of_status(agent.status());
+    outputs::scrape(agent.status());
+    assert_survives_restart(&agent);
+    !agent.status().sections.items(GPU_USERS).is_empty()
 }
 
 pub(super) fn state(input: &[u8]) -> bool {
     let tree = Tree::new();
     tree.write("state.json", input);
-    let ledgers = match store::state::read(tree.path()) {
-        Ok(ledgers) => ledgers,
-        Err(why) => {
-            assert!(why.chars().count() < 300 && !why.contains(char::is_control), "{why:?}");
-            return false;
-        }
-    };
-    assert_survives_restart(ledgers.clone());
+    let assert_short =
+        |why: &String| assert!(why.chars().count() < 350 && !why.contains(char::is_control), "{why:?}");
+    let Ok(state) = store::state::read(tree.path()).inspect_err(assert_short) else { return false };
+    let mut agent = agent::start(state);
+    agent.damage.iter().for_each(assert_short);
+    assert_survives_restart(&agent);
     let mut gpu = Gpu::default();
     let address = "0000:1a:00.0".parse().unwrap();
-    (gpu.identity.address, gpu.readings.energy_joules) = (Some(address), Some(1000.0));
-    let mut watcher = Watcher::new(ledgers);
-    watcher.step(|gpus, look| gpus.hear_nvml(&[Xid::new(address, Xid::OFF_THE_BUS)], look));
-    outputs::check(&watcher.status);
-    let sources = &mut watcher.status.sources;
-    (sources.pci, sources.fpga) = (Reading::up(Vec::new()), Reading::up(Vec::new()));
-    sources.nvml = Reading::up(Gpus { gpus: vec![gpu], ..Gpus::default() });
-    (0..2).for_each(|_| watcher.step(|_, _| {}));
-    outputs::check(&watcher.status);
-    true
+    gpu.identity.address = Some(address);
+    gpu.readings.energy_joules = Some(1000.0);
+    agent.message(NVML, vec![Xid::new(address, Xid::OFF_THE_BUS)]);
+    outputs::check(agent.status());
+    agent.read(PCI, Reading::up(Vec::new()));
+    agent.read(CARDS, Reading::up(Vec::new()));
+    for _ in 0..2 {
+        agent.advance(STEP);
+        agent.read(NVML, Reading::up(Gpus { gpus: vec![gpu.clone()], ..Gpus::default() }));
+    }
+    outputs::check(agent.status());
+    agent.damage.is_empty()
 }

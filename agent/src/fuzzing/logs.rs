@@ -3,20 +3,25 @@
 use std::fs::File;
 
 use super::{
+    agent::{self, assert_survives_restart},
     outputs,
     tree::Tree,
-    watcher::{Watcher, assert_survives_restart},
 };
 use crate::{
-    model::{Ledgers, Record},
-    source::{container_log, kmsg},
+    checks,
+    model::KernelRecord,
+    sources::{container_log, kmsg},
 };
 
 const TAIL: usize = 256;
 
-fn records(tree: &Tree, log: &[u8]) -> Vec<Record> {
+fn records(tree: &Tree, log: &[u8]) -> Vec<KernelRecord> {
     tree.write("dev/kmsg", log);
-    kmsg::Follower::open(&tree.host, None).unwrap().read().unwrap().records
+    kmsg::Follower::open(&tree.host, None)
+        .unwrap()
+        .read(&checks::kernel_log_patterns().unwrap())
+        .unwrap()
+        .records
 }
 
 pub(super) fn kernel(input: &[u8]) -> bool {
@@ -39,15 +44,15 @@ pub(super) fn xids(input: &[u8]) -> bool {
 }
 
 /// The first record is from before the agent started.
-fn judge(records: &[Record]) -> bool {
+fn judge(records: &[KernelRecord]) -> bool {
     let Some((backlog, fresh)) = records.split_at_checked(1) else { return false };
-    let mut watcher = Watcher::new(Ledgers::default());
-    for batch in [backlog, fresh] {
-        watcher.step(|gpus, look| gpus.hear_kernel(batch, true, look));
-    }
-    outputs::assert_unique(&outputs::check(&watcher.status));
-    assert_survives_restart(watcher.ledgers());
-    watcher.status.has_problem()
+    let mut agent = agent::start(Default::default());
+    backlog.iter().for_each(|record| agent.log(&record.text));
+    agent.read_kernel_log();
+    fresh.iter().for_each(|record| agent.log(&record.text));
+    outputs::assert_unique(&outputs::check(agent.status()));
+    assert_survives_restart(&agent);
+    agent.status().has_problem()
 }
 
 pub(super) fn container(input: &[u8]) -> bool {

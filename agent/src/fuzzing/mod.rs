@@ -3,6 +3,7 @@
 #![allow(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
 mod admission;
+mod agent;
 mod devices;
 mod logs;
 mod machine;
@@ -12,7 +13,6 @@ mod settings;
 mod tree;
 mod unpack;
 mod values;
-mod watcher;
 
 /// Returns whether the parser took the input, which shows that a seed gets into it.
 pub type Target = fn(&[u8]) -> bool;

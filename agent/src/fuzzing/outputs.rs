@@ -2,12 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crate::{
-    config::{Compat, Settings},
-    metrics::{self, Format},
-    model::Status,
-    report::summary,
-};
+use crate::{checks::simulator, metrics, metrics::Format, model::Status, report::summary};
 
 /// The JSON reads back, and the table cannot steer a terminal. Returns the scrape.
 pub(super) fn check(status: &Status) -> String {
@@ -18,8 +13,7 @@ pub(super) fn check(status: &Status) -> String {
 
 /// Every series is one line with a finite value.
 pub(super) fn scrape(status: &Status) -> String {
-    let mut settings = Settings::default();
-    settings.compat = Compat::DcgmExporter;
+    let settings = simulator::settings(&[("compat", "dcgm-exporter")]);
     let scrape = metrics::encode(Arc::new(status.clone()), Arc::new(settings), Format::Text).unwrap();
     for (series, value) in samples(&scrape) {
         assert!(series.starts_with("plimsoll_") || series.starts_with("DCGM_"), "{series}");

@@ -8,7 +8,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::source::host::HostPath;
+use crate::sources::host::HostPath;
 
 /// What follows each `==> `, and the lines below it.
 pub(super) fn sections(input: &[u8]) -> Vec<(String, Vec<u8>)> {

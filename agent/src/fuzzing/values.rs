@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::{
+    checks::contention::model::CpuSet,
     metrics::{Format, accepts_gzip},
-    model::{CpuSet, quantity::thousandths},
+    model::quantity::thousandths,
 };
 
 /// Nothing is chosen that was not named, and neither case nor order matters.

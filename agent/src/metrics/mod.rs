@@ -1,29 +1,21 @@
 //! The Prometheus view of a status. Nothing is kept between scrapes, so a series goes with its data.
 
-mod contention;
-mod dcgm;
-mod family;
-mod faults;
-mod fpga;
-mod gpu;
+mod agent;
 mod negotiate;
+mod shared;
 
 use std::{fmt, sync::Arc};
 
+pub(crate) use negotiate::{Format, accepts_gzip};
 use prometheus_client::{
     collector::Collector,
-    encoding::{DescriptorEncoder, prometheus_text, text},
+    encoding::{prometheus_text, text},
     registry::Registry,
 };
 
-use crate::{
-    config::{Compat, Settings},
-    model::{Health, Named, Snapshot, State, Status},
-};
-use family::{Family, optional};
-pub(crate) use negotiate::{Format, accepts_gzip};
+use crate::{checks, config::Settings, model::Status, view::Metrics};
 
-/// Room for 110 pods and eight GPUs. Growing to that size would copy the body over and over.
+/// Room for 110 pods and eight accelerators. Growing to that size would copy the body over and over.
 const USUAL_BYTES: usize = 256 << 10;
 
 pub(crate) fn encode(
@@ -31,98 +23,39 @@ pub(crate) fn encode(
     settings: Arc<Settings>,
     format: Format,
 ) -> Result<String, fmt::Error> {
-    let has_dcgm = settings.compat == Compat::DcgmExporter;
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(View { status, per_pod: settings.pods.metrics, has_dcgm }));
+    registry.register_collector(Box::new(Scrape { status, settings: settings.clone() }));
     let mut body = String::with_capacity(USUAL_BYTES);
     match format {
+        // OpenMetrics has no counter without `_total`, so there such counters stay gauges.
         Format::OpenMetrics => text::encode(&mut body, &registry)?,
-        Format::Text => prometheus_text::encode(&mut body, &registry)?,
+        Format::Text => {
+            prometheus_text::encode(&mut body, &registry)?;
+            for name in checks::views().flat_map(|view| view.counters_without_suffix(&settings)) {
+                body = body.replacen(
+                    &format!("\n# TYPE {name} gauge\n"),
+                    &format!("\n# TYPE {name} counter\n"),
+                    1,
+                );
+            }
+        }
     }
-    Ok(if has_dcgm && matches!(format, Format::Text) { dcgm::declare_counters(body) } else { body })
+    Ok(body)
 }
 
 #[derive(Debug)]
-struct View {
+struct Scrape {
     status: Arc<Status>,
-    /// Whether to export every pod's pressure.
-    per_pod: bool,
-    has_dcgm: bool,
+    settings: Arc<Settings>,
 }
 
-impl Collector for View {
-    fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
-        let sources = &self.status.sources;
-        agent(&mut out, &self.status)?;
-        taints(&mut out, &self.status)?;
-        contention::verdicts(&mut out, &self.status)?;
-        contention::node_pressure(&mut out, sources)?;
-        if self.per_pod {
-            contention::pod_pressure(&mut out, sources)?;
-        }
-        devices(&mut out, sources)?;
-        fpga::encode(&mut out, &self.status)?;
-        faults::encode(&mut out, &self.status)?;
-        if let Some(gpus) = sources.nvml.data() {
-            gpu::encode(&mut out, gpus, &self.status.gpu_users)?;
-        }
-        if self.has_dcgm { dcgm::encode(&mut out, &self.status) } else { Ok(()) }
+impl Collector for Scrape {
+    /// The agent's own families come first. The rest are in groups, which are in the order of their names.
+    fn encode(&self, mut out: Metrics<'_>) -> fmt::Result {
+        agent::encode(&mut out, &self.status)?;
+        let of_checks = checks::modules_by_name().into_iter().map(|(name, module)| (name, module.view()));
+        let mut groups: Vec<_> = of_checks.chain(shared::GROUPS).collect();
+        groups.sort_by_key(|&(name, _)| name);
+        groups.iter().try_for_each(|(_, view)| view.metrics(&mut out, &self.status, &self.settings))
     }
-}
-
-fn agent(out: &mut DescriptorEncoder<'_>, status: &Status) -> fmt::Result {
-    Family("plimsoll_build", "The agent's version.").infos(out, [[("version", status.version.as_str())]])?;
-
-    let sources =
-        status.sources.health().map(|(name, health)| ([("source", name)], u32::from(health == Health::Up)));
-    Family("plimsoll_source_up", "1 if the source gave data at its last reading.").gauges(out, sources)?;
-    let failed = status
-        .sources
-        .health()
-        .map(|(name, health)| ([("source", name)], u32::from(matches!(health, Health::Failed(_)))));
-    Family("plimsoll_source_failed", "1 if the source is there and cannot be read.").gauges(out, failed)?;
-
-    let verdicts = status.verdicts.iter().flat_map(|verdict| {
-        State::ALL.iter().map(|&state| {
-            ([("check", verdict.check.name()), ("state", state.name())], u32::from(state == verdict.state))
-        })
-    });
-    Family("plimsoll_verdict", "1 for the state that the check is in, 0 for the others.")
-        .gauges(out, verdicts)
-}
-
-fn taints(out: &mut DescriptorEncoder<'_>, status: &Status) -> fmt::Result {
-    let Some(taints) = &status.taints else { return Ok(()) };
-    let set = taints.set.iter().map(|taint| [("check", taint.check.name()), ("effect", taint.effect.name())]);
-    Family("plimsoll_taint", "A taint of the agent's that its Node has.").infos(out, set)?;
-
-    let softened = status.verdicts.iter().map(|verdict| {
-        let is_softened = taints.set.iter().any(|taint| taint.check == verdict.check && taint.softened);
-        ([("check", verdict.check.name())], u32::from(is_softened))
-    });
-    Family("plimsoll_taint_softened", "1 while a hard taint is wanted and is soft for lack of a slot.")
-        .gauges(out, softened)?;
-
-    let slot = taints.slot.iter().map(|slot| [("slot", slot.as_str())]);
-    Family("plimsoll_taint_slot", "The slot that the node holds in the budget for hard taints.")
-        .infos(out, slot)
-}
-
-fn devices(out: &mut DescriptorEncoder<'_>, sources: &Snapshot) -> fmt::Result {
-    let pci = sources.pci.items().iter().map(|device| {
-        [
-            ("address", device.address.to_string()),
-            ("kind", device.kind.to_string()),
-            ("class_id", optional(&device.class_id)),
-            ("vendor_id", optional(&device.vendor_id)),
-            ("device_id", optional(&device.device_id)),
-            ("subsystem_vendor_id", optional(&device.subsystem_vendor_id)),
-            ("subsystem_device_id", optional(&device.subsystem_device_id)),
-            ("class_name", optional(&device.class_name)),
-            ("vendor_name", optional(&device.vendor_name)),
-            ("device_name", optional(&device.device_name)),
-            ("driver", optional(&device.driver)),
-        ]
-    });
-    Family("plimsoll_pci_device", "A device on the PCI bus.").infos(out, pci)
 }

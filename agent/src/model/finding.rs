@@ -1,19 +1,24 @@
-//! What is wrong with a device, and what people and operators have asked of the agent.
+//! What is wrong with a part of the node, and what to do about it.
 
+use std::fmt;
+
+use arrayvec::ArrayString;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, PciAddress, PodName, named_enum};
+use super::{Named, PciAddress, PodName, UnknownFields, text::slug};
 
-named_enum! {
-    /// What to do, from least to most.
-    Action {
-        None = "none",
-        RestartJob = "RestartJob",
-        Reset = "ResetRequired",
-        Reboot = "RebootRequired",
-        Replace = "ReplaceRequired",
-    }
+/// What to do, from least to most.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) enum Action {
+    None,
+    RestartJob,
+    Reset,
+    Reboot,
+    /// An action of another release. It counts as a fault that no reboot mends.
+    Other(ArrayString<63>),
+    Replace,
 }
 
 impl Action {
@@ -23,41 +28,108 @@ impl Action {
     }
 }
 
+impl Named for Action {
+    const ALL: &'static [Self] = &[Self::None, Self::RestartJob, Self::Reset, Self::Reboot, Self::Replace];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::RestartJob => "RestartJob",
+            Self::Reset => "ResetRequired",
+            Self::Reboot => "RebootRequired",
+            Self::Other(_) => "other",
+            Self::Replace => "ReplaceRequired",
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Other(name) => f.write_str(name),
+            known => f.write_str(known.name()),
+        }
+    }
+}
+
+impl From<Action> for String {
+    fn from(action: Action) -> Self {
+        action.to_string()
+    }
+}
+
+impl TryFrom<String> for Action {
+    type Error = &'static str;
+
+    /// An action becomes the value of a taint, so it must have the form of one.
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        let other = ArrayString::from(&name).ok().filter(|_| !name.is_empty() && slug(&name) == name);
+        Self::from_name(&name).or(other.map(Self::Other)).ok_or("an action is one word of at most 63 letters")
+    }
+}
+
+/// The part of the node that a finding is about: a PCI device, something that has a name, or the node itself.
+#[derive(Clone, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Component {
+    pub(crate) address: Option<PciAddress>,
+    /// Unique within its check, and the same in every boot.
+    #[serde(default, rename = "component", skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<String>,
+}
+
+impl Component {
+    /// With no address, it is the node.
+    pub(crate) fn pci(address: impl Into<Option<PciAddress>>) -> Self {
+        Self { address: address.into(), name: None }
+    }
+}
+
+impl From<String> for Component {
+    fn from(name: String) -> Self {
+        Self { address: None, name: Some(name) }
+    }
+}
+
+impl fmt::Display for Component {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.name, self.address) {
+            (Some(name), _) => f.write_str(name),
+            (None, Some(address)) => address.fmt(f),
+            (None, None) => f.write_str("node"),
+        }
+    }
+}
+
+/// A fault or a warning, as the outputs show it.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Finding {
     /// Never used again for another finding.
     pub(crate) id: String,
-    pub(crate) check: Check,
-    /// `None` for a device that was expected and has never been seen.
-    pub(crate) address: Option<PciAddress>,
+    pub(crate) check: String,
+    #[serde(flatten)]
+    pub(crate) component: Component,
     pub(crate) uuid: Option<String>,
-    /// One word for programs, such as `Xid79`.
+    /// One word for programs.
     pub(crate) reason: String,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) action: Action,
     /// Which device, what happened, which pods were hit, and what to do.
     pub(crate) message: String,
     pub(crate) pods: Vec<PodName>,
     pub(crate) since: Timestamp,
-    /// The last Xid that has a part in it.
-    pub(crate) xid: Option<LastXid>,
+    /// The last error code from the device's driver that has a part in it.
+    #[serde(rename = "xid")]
+    pub(crate) error_code: Option<ErrorCode>,
+    #[serde(flatten)]
+    #[cfg_attr(test, schemars(skip))]
+    pub(crate) unknown: UnknownFields,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(crate) struct LastXid {
+pub(crate) struct ErrorCode {
     pub(crate) code: u32,
     pub(crate) meaning: String,
-}
-
-/// What the labels and annotations of the agent's Node ask for.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Directives {
-    /// False until the Node has been seen. An agent that has none knows that nothing is asked.
-    pub(crate) is_known: bool,
-    /// Why the agent must let go of NVML.
-    pub(crate) release: Option<String>,
-    /// The ids of faults that someone has dealt with.
-    pub(crate) acknowledged: Vec<String>,
-    pub(crate) expected_gpus: Option<usize>,
 }

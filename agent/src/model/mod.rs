@@ -1,56 +1,44 @@
 //! Plain data shared by every layer. Whatever derives `Serialize` here is public JSON.
 
-mod allocation;
 mod capture;
-mod cpu_set;
 mod finding;
-mod fpga;
-mod gpu;
-mod group;
+mod kernel_log;
 pub(crate) mod keys;
-mod ledger;
-mod load;
 mod manifest;
+mod node;
 mod pci;
 mod pod;
-mod pressure;
 pub(crate) mod quantity;
-#[cfg(test)]
-mod schemas;
+mod reading;
+mod resource;
+mod section;
 mod snapshot;
+mod spec;
+mod status;
 mod taint;
 pub(crate) mod text;
 mod timeline;
 mod verdict;
-mod xid;
 
-pub(crate) use allocation::{Allocation, GpuUser};
 pub(crate) use capture::{Capture, CaptureOutcome, NODE_NOT_READY};
-pub(crate) use cpu_set::CpuSet;
-pub(crate) use finding::{Action, Directives, Finding, LastXid};
-pub(crate) use fpga::{
-    FpgaCard, FpgaEngine, FpgaLayout, FpgaPort, PortState, Register, Registers, Sensor, error_masks,
-};
-pub(crate) use gpu::{
-    Activity, ByName, Gpu, GpuIdentity, GpuMemory, GpuProcess, GpuReadings, Gpus, MigInstance, NvLinks, Pcie,
-    Recovery, Trouble,
-};
-pub(crate) use group::{
-    ByDisk, CpuLimit, Exertion, Group, GroupCpu, GroupIo, GroupMemory, Groups, MemoryLimit, Owner, Traffic,
-};
-pub(crate) use ledger::{
-    Boot, Cause, Fault, KnownDevice, Ledger, Ledgers, Origin, Sign, Silenced, Suspicion, Tally,
-};
-pub(crate) use load::{CpuTicks, Disk, Load, Memory, RunQueue};
+pub(crate) use finding::{Action, Component, ErrorCode, Finding};
+pub(crate) use kernel_log::{KernelLog, KernelRecord, KernelRecords};
 pub(crate) use manifest::{Collected, Manifest, Outcome, StoredFile};
+pub(crate) use node::{NodeLink, NodeMetadata};
 pub(crate) use pci::{PciAddress, PciDevice, PciKind, PciLink};
-pub(crate) use pod::{Pod, PodName, SelfLimited};
-pub(crate) use pressure::{PSI_OFF, Pressure, Resource, Stall, Stalls};
-pub(crate) use snapshot::{Health, NodeLink, Reading, Snapshot, Status};
+pub(crate) use pod::{Allocation, PodName};
+pub(crate) use reading::{Health, Reading};
+pub(crate) use resource::Resource;
+pub(crate) use section::{Data, Key, Section, Sections, UnknownFields};
+pub(crate) use snapshot::{KMSG, KUBELET, NODE, PCI, Snapshot};
+pub(crate) use spec::{Lifecycle, Spec, check_of_taint, is_fault_check, taint_key};
+pub(crate) use status::Status;
 pub(crate) use taint::{Effect, NodeTaint, Taints};
-pub(crate) use timeline::{Mark, MarkKind, Quantity, Series, Timeline};
-pub(crate) use verdict::{Basis, Check, Measure, Mode, Party, State, Verdict};
-pub(crate) use xid::{KernelLog, News, Record, Xid, XidCount};
+pub(crate) use timeline::{Mark, Quantity, Series, SeriesKey, Timeline};
+pub(crate) use verdict::{Basis, Measure, Mode, Party, State, Verdict};
+
+/// Values by a label's value, such as `correctable`.
+pub(crate) type ByName<T> = std::collections::BTreeMap<String, T>;
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -1,12 +1,12 @@
 //! PCI devices.
 
-use std::{fmt, str::FromStr};
+use std::{borrow::Cow, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ByName, named_enum};
+use super::ByName;
 
-/// Held as numbers because sysfs, NVML and the kernel log each spell an address differently.
+/// Held as numbers because sysfs, vendors' libraries and the kernel log each spell an address differently.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(into = "String", try_from = "String")]
@@ -69,18 +69,28 @@ impl TryFrom<String> for PciAddress {
     }
 }
 
-named_enum! {
-    PciKind {
-        /// An NVIDIA GPU. Other makers' display adapters are `Other`.
-        Gpu = "gpu",
-        NvSwitch = "nvswitch",
-        Fpga = "fpga",
-        /// A slice of another device, which must not be counted beside it.
-        VirtualFunction = "virtual-function",
-        Audio = "audio",
-        Other = "other",
-        /// The files that would tell could not be read.
-        Unknown = "unknown",
+/// What a device is. The checks name the kinds that they look at, beside the four here.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(transparent)]
+pub(crate) struct PciKind(Cow<'static, str>);
+
+impl PciKind {
+    /// A slice of another device, which must not be counted beside it.
+    pub(crate) const VIRTUAL_FUNCTION: Self = Self::new("virtual-function");
+    pub(crate) const AUDIO: Self = Self::new("audio");
+    pub(crate) const OTHER: Self = Self::new("other");
+    /// The files that would tell could not be read.
+    pub(crate) const UNKNOWN: Self = Self::new("unknown");
+
+    pub(crate) const fn new(name: &'static str) -> Self {
+        Self(Cow::Borrowed(name))
+    }
+}
+
+impl fmt::Display for PciKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
     }
 }
 
@@ -105,7 +115,7 @@ pub(crate) struct PciDevice {
     pub(crate) physical_function: Option<PciAddress>,
     /// On a device that can make virtual functions, the device id that they have.
     pub(crate) virtual_function_device_id: Option<String>,
-    /// Only for a GPU or an NVSwitch.
+    /// Only for the kinds whose check asks for it.
     pub(crate) link: Option<PciLink>,
 }
 
@@ -129,11 +139,6 @@ impl PciDevice {
         self.driver.as_deref().is_some_and(|driver| driver.contains("vfio") || driver == "pci-stub")
     }
 
-    /// Whether it is awake and has NVIDIA's driver, so that NVML should serve it.
-    pub(crate) fn is_driven(&self) -> bool {
-        self.driver.as_deref() == Some("nvidia") && !self.is_asleep()
-    }
-
     pub(crate) fn is_asleep(&self) -> bool {
         self.link.as_ref().is_some_and(|link| link.asleep)
     }
@@ -155,7 +160,7 @@ mod tests {
     }
 
     #[test]
-    fn the_spelling_of_nvml_is_the_same_address() {
+    fn a_spelling_with_more_digits_is_the_same_address() {
         assert_eq!("0000000F:0A:00.0".parse::<PciAddress>().unwrap().to_string(), "000f:0a:00.0");
     }
 

@@ -1,10 +1,10 @@
-//! Pods, as the outputs show them.
+//! Pods, and the devices that they have been given.
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Resource, Stalls, text::printable};
+use super::text::printable;
 
 #[derive(Clone, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -32,25 +32,15 @@ impl fmt::Display for PodName {
     }
 }
 
+/// One device, or one share of it, that a container has been given.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(crate) struct Pod {
-    /// For a static pod this is the kubelet's own, not the mirror pod's.
-    pub(crate) uid: String,
-    /// Unknown until the kubelet has made the pod's log folder.
-    pub(crate) name: Option<PodName>,
-    pub(crate) pressure: BTreeMap<Resource, Stalls>,
-}
-
-/// A pod that waits on a limit of its own, which says nothing about the node.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct SelfLimited {
+pub(crate) struct Allocation {
     #[serde(flatten)]
-    pub(crate) name: PodName,
-    pub(crate) resource: Resource,
-    /// In words, such as "its CPU limit of 100m".
-    pub(crate) limit: String,
-    pub(crate) waiting_ratio: f64,
+    pub(crate) pod: PodName,
+    pub(crate) container: String,
+    /// A device plugin's resource, or a DRA driver.
+    pub(crate) provider: String,
+    /// In the provider's own form.
+    pub(crate) device: String,
 }

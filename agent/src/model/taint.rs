@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, named_enum};
+use super::named_enum;
 
 named_enum! {
     /// What a problem does to scheduling, from least to most. There is no NoExecute, which evicts.
@@ -22,10 +22,10 @@ pub(crate) struct Taints {
 }
 
 /// One of the agent's taints, as its Node has it.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct NodeTaint {
-    pub(crate) check: Check,
+    pub(crate) check: String,
     pub(crate) effect: Effect,
     /// Whether it is soft where the settings ask for a hard one.
     pub(crate) softened: bool,

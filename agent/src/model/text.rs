@@ -58,8 +58,9 @@ pub(crate) fn binary_size(bytes: u64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use proptest::prelude::*;
+
+    use super::*;
 
     #[test]
     fn a_product_name_with_brackets_becomes_a_label_value() {

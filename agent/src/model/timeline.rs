@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::{Resource, named_enum};
+use super::Resource;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Timeline {
@@ -17,22 +17,36 @@ impl Timeline {
     pub(crate) const SPAN: SignedDuration = SignedDuration::from_mins(15);
 }
 
-named_enum! {
-    Quantity {
-        Pressure = "pressureRatio",
-        Contention = "contentionRatio",
-        PodPressure = "podPressureRatio",
-        GpuTemperature = "gpuTemperatureCelsius",
-        GpuPower = "gpuPowerWatts",
-        GpuUtilization = "gpuUtilizationRatio",
+/// What a series measures.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(into = "&str")]
+pub(crate) struct Quantity {
+    /// It ends in its unit, as in `pressureRatio`.
+    pub(crate) name: &'static str,
+    /// Of the series for one resource, only this many with the highest totals are shown.
+    pub(crate) max_series: usize,
+}
+
+impl Quantity {
+    pub(crate) const fn new(name: &'static str) -> Self {
+        Self { name, max_series: usize::MAX }
     }
 }
+
+impl From<Quantity> for &str {
+    fn from(quantity: Quantity) -> Self {
+        quantity.name
+    }
+}
+
+/// The first three fields of a [`Series`], which tell it from the others.
+pub(crate) type SeriesKey = (Quantity, Option<Resource>, Option<String>);
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Series {
     pub(crate) quantity: Quantity,
     pub(crate) resource: Option<Resource>,
-    /// The pod or the GPU.
+    /// The pod or the device.
     pub(crate) name: Option<String>,
     /// One for each of the times.
     pub(crate) values: Vec<Option<f32>>,
@@ -44,19 +58,12 @@ impl Series {
     }
 }
 
-named_enum! {
-    MarkKind {
-        Problem = "problem",
-        Ok = "ok",
-        Unknown = "unknown",
-        Xid = "xid",
-    }
-}
-
+/// Something that happened at one moment.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Mark {
     pub(crate) time: Timestamp,
-    pub(crate) kind: MarkKind,
+    /// The state that a verdict changed to, or a check's own word for a kind of event.
+    pub(crate) kind: &'static str,
     pub(crate) text: String,
     /// How many alike followed closely, itself included.
     pub(crate) count: u64,

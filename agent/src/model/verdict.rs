@@ -3,17 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Named, PodName, Resource, named_enum};
-
-named_enum! {
-    Check {
-        CpuContention = "cpu-contention",
-        MemoryContention = "memory-contention",
-        IoContention = "io-contention",
-        GpuFault = "gpu-fault",
-        FpgaFault = "fpga-fault",
-    }
-}
+use super::{Action, PodName, UnknownFields, named_enum};
 
 named_enum! {
     State {
@@ -35,7 +25,7 @@ named_enum! {
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Verdict {
-    pub(crate) check: Check,
+    pub(crate) check: String,
     pub(crate) state: State,
     /// One word for programs; also the Node condition's reason.
     pub(crate) reason: String,
@@ -45,6 +35,12 @@ pub(crate) struct Verdict {
     pub(crate) since: Timestamp,
     /// The figures now, unlike a problem's message. `None` while they cannot be measured.
     pub(crate) contention: Option<Measure>,
+    /// The most that any of the check's faults calls for. It is the value of the taint.
+    #[serde(skip)]
+    pub(crate) action: Option<Action>,
+    #[serde(flatten)]
+    #[cfg_attr(test, schemars(skip))]
+    pub(crate) unknown: UnknownFields,
 }
 
 named_enum! {
@@ -79,40 +75,34 @@ pub(crate) struct Party {
     pub(crate) pod: Option<PodName>,
 }
 
-impl Check {
-    /// `None` for a check of devices.
-    pub(crate) fn resource(self) -> Option<Resource> {
-        match self {
-            Self::CpuContention => Some(Resource::Cpu),
-            Self::MemoryContention => Some(Resource::Memory),
-            Self::IoContention => Some(Resource::Io),
-            Self::GpuFault | Self::FpgaFault => None,
-        }
-    }
-}
-
 impl Verdict {
     /// The reason while the first samples are being taken.
     const MEASURING: &str = "Measuring";
     /// The reason when the node has nothing for the check to look at.
     pub(crate) const NO_DEVICE: &str = "NoDevice";
 
-    pub(crate) fn measuring(check: Check, now: Timestamp) -> Self {
-        let (reason, message) = (Self::MEASURING.to_owned(), "taking the first samples".to_owned());
-        Self { check, state: State::Unknown, reason, message, since: now, contention: None }
+    /// The reason when the check's sources do not say enough.
+    pub(crate) const CANNOT_MEASURE: &str = "CannotMeasure";
+
+    pub(crate) fn new(check: &str, state: State, reason: &str, message: String, since: Timestamp) -> Self {
+        Self {
+            check: check.to_owned(),
+            state,
+            reason: reason.to_owned(),
+            message,
+            since,
+            contention: None,
+            action: None,
+            unknown: UnknownFields::new(),
+        }
     }
 
-    /// A taint with no condition has no id to be acknowledged by, and so is no fault to take over.
-    pub(crate) fn names_a_fault(&self) -> bool {
-        Action::from_name(&self.reason).is_some_and(Action::is_fault)
+    pub(crate) fn measuring(check: &str, now: Timestamp) -> Self {
+        Self::new(check, State::Unknown, Self::MEASURING, "taking the first samples".to_owned(), now)
     }
 
-    pub(crate) fn names_any_of(&self, ids: &[String]) -> bool {
-        ids.iter().any(|id| self.message.contains(&format!("[{id}]")))
-    }
-
-    /// Whether something was looked at, and found to be well.
-    pub(crate) fn is_well(&self) -> bool {
+    /// Whether something was looked at, and found to be healthy.
+    pub(crate) fn is_healthy(&self) -> bool {
         self.state == State::Ok && self.reason != Self::NO_DEVICE
     }
 

@@ -18,7 +18,7 @@ use kube::{
 use serde_json::Value;
 use tower::{limit::RateLimitLayer, timeout::TimeoutLayer};
 
-use super::plan::Part;
+use super::plan::Subresource;
 use crate::{
     config::Settings,
     model::{keys, text::printable_within},
@@ -113,7 +113,7 @@ impl NodeApi {
             name: name.to_owned(),
             events: Api::namespaced(client.clone(), EVENT_NAMESPACE),
             slots: Api::namespaced(client.clone(), &namespace),
-            slot_selector: format!("{}={}", keys::SLOTS_LABEL, settings.slots),
+            slot_selector: format!("{}={}", keys::SLOTS_LABEL, settings.taints.slots),
             nodes: Api::all(client),
             namespace,
         })
@@ -170,12 +170,14 @@ impl NodeApi {
         .await
     }
 
-    pub(super) async fn patch(&self, part: Part, patch: &Value) -> Result<Node, CallError> {
+    pub(super) async fn patch(&self, subresource: Subresource, patch: &Value) -> Result<Node, CallError> {
         let params = PatchParams { field_manager: Some(COMPONENT.to_owned()), ..PatchParams::default() };
         let patch = Patch::Strategic(patch);
-        match part {
-            Part::Object => within_deadline(self.nodes.patch(&self.name, &params, &patch)).await,
-            Part::Status => within_deadline(self.nodes.patch_status(&self.name, &params, &patch)).await,
+        match subresource {
+            Subresource::None => within_deadline(self.nodes.patch(&self.name, &params, &patch)).await,
+            Subresource::Status => {
+                within_deadline(self.nodes.patch_status(&self.name, &params, &patch)).await
+            }
         }
     }
 

@@ -7,30 +7,33 @@ use k8s_openapi::{
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::plan::{Change, Goal, Notice, Part};
-use crate::model::{Check, Mode, Named, State, Verdict};
+use super::plan::{Change, Goal, Notice, Subresource};
+use crate::{
+    checks,
+    model::{Mode, Spec, State, Verdict},
+};
 
-fn find(node: &Node, check: Check) -> Option<&NodeCondition> {
+fn find<'a>(node: &'a Node, check: &Spec) -> Option<&'a NodeCondition> {
     let mut conditions = node.status.as_ref()?.conditions.as_ref()?.iter();
-    conditions.find(|condition| condition.type_ == check.condition_type())
+    conditions.find(|condition| condition.type_ == check.condition)
 }
 
 /// The check's condition, if it says that there is a problem.
-pub(super) fn raised(node: &Node, check: Check) -> Option<&NodeCondition> {
+pub(super) fn raised<'a>(node: &'a Node, check: &Spec) -> Option<&'a NodeCondition> {
     find(node, check).filter(|condition| condition.status == "True")
 }
 
 pub(super) fn ours(node: &Node) -> impl Iterator<Item = &NodeCondition> {
-    Check::ALL.iter().filter_map(|&check| find(node, check))
+    checks::specs().filter_map(|check| find(node, check))
 }
 
 /// A contention message is written only with its status or reason. Any write is a heartbeat for all of them.
 pub(super) fn plan(node: &Node, goal: &Goal<'_>) -> Option<Change> {
     let (mut entries, mut log, mut notices) = (Vec::new(), Vec::new(), Vec::new());
     let mut is_heartbeat_due = false;
-    for &check in Check::ALL {
-        let (name, current) = (check.condition_type(), find(node, check));
-        let Some(verdict) = goal.status.verdict(check).filter(|_| goal.mode(node) != Mode::Observe) else {
+    for check in checks::specs() {
+        let (name, current) = (check.condition, find(node, check));
+        let Some(verdict) = goal.status.verdict(check.id).filter(|_| goal.mode(node) != Mode::Observe) else {
             if current.is_some() {
                 entries.push(json!({"type": name, "$patch": "delete"}));
                 log.push(format!("removed the condition {name}"));
@@ -48,7 +51,7 @@ pub(super) fn plan(node: &Node, goal: &Goal<'_>) -> Option<Change> {
         };
         let unchanged = current.filter(|current| current.status == wanted);
         // The message of a fault names each one and its id, and changes only with them.
-        let lists_faults = check.resource().is_none() && verdict.state == State::Problem;
+        let lists_faults = check.has_faults() && verdict.state == State::Problem;
         let is_current = |current: &&NodeCondition| {
             current.reason.as_ref() == Some(&verdict.reason)
                 && (!lists_faults || current.message.as_ref() == Some(&verdict.message))
@@ -68,10 +71,10 @@ pub(super) fn plan(node: &Node, goal: &Goal<'_>) -> Option<Change> {
             last_transition_time: since.or(Some(Time(goal.now))),
         }));
         log.push(format!("set the condition {name} to {wanted}"));
-        notices.extend(notice(verdict, raised(node, check).is_some()));
+        notices.extend(notice(check, verdict, raised(node, check).is_some()));
     }
     (is_heartbeat_due || !log.is_empty()).then(|| Change {
-        part: Part::Status,
+        subresource: Subresource::Status,
         patch: patch(node, &entries),
         log,
         notices,
@@ -102,18 +105,18 @@ pub(super) fn heartbeat(node: &Node, now: jiff::Timestamp) -> Value {
     patch(node, &ours(node).map(|condition| beat(condition, Time(now))).collect::<Vec<_>>())
 }
 
-fn notice(verdict: &Verdict, was_raised: bool) -> Option<Notice> {
+fn notice(check: &'static Spec, verdict: &Verdict, was_raised: bool) -> Option<Notice> {
     let suffix = match (was_raised, verdict.state) {
         (false, State::Problem) => "",
-        (true, State::Problem) if verdict.check.resource().is_none() => "",
+        (true, State::Problem) if check.has_faults() => "",
         (true, State::Ok) => "Cleared",
         (true, State::Unknown) => "Unknown",
         _ => return None,
     };
     Some(Notice {
-        check: verdict.check,
+        check,
         is_warning: verdict.state != State::Ok,
-        reason: format!("{}{suffix}", verdict.check.condition_type()),
+        reason: format!("{}{suffix}", check.condition),
         message: verdict.message.clone(),
     })
 }

@@ -12,9 +12,12 @@ use kube::{Resource, ResourceExt};
 use super::{
     api::{COMPONENT, NodeApi},
     plan::Notice,
-    retry::{Allowance, Retry},
+    retry::{RateLimiter, Retry},
 };
-use crate::model::{CaptureOutcome, Check, Named, Status};
+use crate::{
+    checks,
+    model::{CaptureOutcome, Status},
+};
 
 /// How long the API server keeps an Event, unless it is told otherwise.
 const REPEAT_WITHIN: SignedDuration = SignedDuration::from_hours(1);
@@ -25,7 +28,7 @@ const ONE_EVERY: Duration = Duration::from_secs(300);
 pub(super) struct Events {
     /// One for each reason, so the list is short however long the API server is away. The oldest is first.
     entries: Vec<Entry>,
-    allowance: Allowance,
+    limiter: RateLimiter,
     retry: Retry,
     /// The time of the last capture that has had an Event of its own.
     told_of: Option<Timestamp>,
@@ -38,15 +41,15 @@ struct Entry {
     /// Of its problem. A capture from before that is of another.
     onset: Option<Timestamp>,
     is_sent: bool,
-    /// Only the first sending takes from the allowance. Captures have a limit of their own.
-    is_paid_for: bool,
+    /// Only the first sending takes from the limiter. Captures have a limit of their own.
+    took_token: bool,
 }
 
 impl Events {
     pub(super) fn new() -> Self {
         Self {
             entries: Vec::new(),
-            allowance: Allowance::new(ONE_EVERY),
+            limiter: RateLimiter::new(ONE_EVERY),
             retry: Retry::default(),
             told_of: None,
         }
@@ -58,17 +61,16 @@ impl Events {
 
     /// A problem's Event does not wait for its capture. It is amended once there is one, so it never promises any.
     pub(super) fn refer_to(&mut self, node: &Node, capture: &CaptureOutcome, status: &Status) {
-        let Some(check) = Check::from_name(&capture.trigger) else {
+        let Some(check) = checks::spec(&capture.trigger) else {
             if self.told_of.replace(capture.time) != Some(capture.time) {
                 let message = format!("The Node turned NotReady. {}", capture.message);
                 self.record(node, NOT_READY_REPORT, true, message, capture.time);
             }
             return;
         };
-        let is_of_problem =
-            |entry: &&mut Entry| entry.event.reason.as_deref() == Some(check.condition_type());
+        let is_of_problem = |entry: &&mut Entry| entry.event.reason.as_deref() == Some(check.condition);
         if let Some(entry) = self.entries.iter_mut().find(is_of_problem) {
-            entry.onset = entry.onset.max(status.onsets(check).into_iter().max());
+            entry.onset = entry.onset.max(status.onsets(check.id).into_iter().max());
             if entry.onset > Some(capture.time) {
                 return;
             }
@@ -89,19 +91,19 @@ impl Events {
         event.count = Some(event.count.unwrap_or(0).saturating_add(1));
         (event.message, event.last_timestamp) = (Some(news.clone()), Some(Time(now)));
         self.entries.drain(..self.entries.len().saturating_sub(MAX_REASONS - 1));
-        self.entries.push(Entry { event, news, onset: None, is_sent: false, is_paid_for: false });
+        self.entries.push(Entry { event, news, onset: None, is_sent: false, took_token: false });
     }
 
     pub(super) async fn send(&mut self, api: &NodeApi) {
         for entry in self.entries.iter_mut().filter(|entry| !entry.is_sent) {
-            if (self.allowance.is_spent() && !entry.is_paid_for) || !self.retry.is_due() {
+            if (self.limiter.is_empty() && !entry.took_token) || !self.retry.is_due() {
                 continue;
             }
             match api.record(&entry.event).await {
                 Ok(()) => {
                     entry.is_sent = true;
-                    if !std::mem::replace(&mut entry.is_paid_for, true) {
-                        self.allowance.spend();
+                    if !std::mem::replace(&mut entry.took_token, true) {
+                        self.limiter.take_token();
                     }
                     self.retry.succeeded();
                 }
@@ -146,7 +148,8 @@ mod tests {
             let mut node = Node::default();
             node.metadata.uid = Some(uid.to_owned());
             let (reason, message) = ("CPUContention".to_owned(), format!("at {minute}"));
-            let notice = Notice { check: Check::CpuContention, is_warning: true, reason, message };
+            let notice =
+                Notice { check: checks::spec("cpu-contention").unwrap(), is_warning: true, reason, message };
             events.add(&node, notice, Timestamp::from_second(minute * 60).unwrap());
             assert_eq!(events.entries.len(), 1);
             assert_eq!(events.entries[0].event.message, Some(format!("at {minute}")));

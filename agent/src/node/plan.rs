@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::{
     config::Settings,
-    model::{Check, Mode, Named, Status, keys},
+    model::{Mode, Named, Spec, Status, keys},
 };
 
 /// What the agent knows of its slot in the budget for hard taints.
@@ -42,14 +42,15 @@ impl Goal<'_> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Part {
-    Object,
+pub(super) enum Subresource {
+    /// The Node itself.
+    None,
     Status,
 }
 
 /// A strategic merge patch, with what to log and to record once it has landed.
 pub(super) struct Change {
-    pub(super) part: Part,
+    pub(super) subresource: Subresource,
     pub(super) patch: Value,
     pub(super) log: Vec<String>,
     pub(super) notices: Vec<Notice>,
@@ -58,7 +59,7 @@ pub(super) struct Change {
 /// The contents of an Event.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Notice {
-    pub(super) check: Check,
+    pub(super) check: &'static Spec,
     pub(super) is_warning: bool,
     pub(super) reason: String,
     pub(super) message: String,

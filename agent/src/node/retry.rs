@@ -69,23 +69,23 @@ impl Retry {
 const WRITES_IN_A_BURST: u32 = 10;
 
 /// Allows a burst of writes and then a trickle, so that a fight with another writer stays cheap.
-pub(super) struct Allowance {
+pub(super) struct RateLimiter {
     one_every: Duration,
-    /// When the writes made so far will have been earned back.
-    repaid: Instant,
+    /// When the bucket of tokens will be full again.
+    full_at: Instant,
 }
 
-impl Allowance {
+impl RateLimiter {
     pub(super) fn new(one_every: Duration) -> Self {
-        Self { one_every, repaid: Instant::now() }
+        Self { one_every, full_at: Instant::now() }
     }
 
-    pub(super) fn is_spent(&self) -> bool {
-        self.repaid > Instant::now() + self.one_every * (WRITES_IN_A_BURST - 1)
+    pub(super) fn is_empty(&self) -> bool {
+        self.full_at > Instant::now() + self.one_every * (WRITES_IN_A_BURST - 1)
     }
 
-    pub(super) fn spend(&mut self) {
-        self.repaid = self.repaid.max(Instant::now()) + self.one_every;
+    pub(super) fn take_token(&mut self) {
+        self.full_at = self.full_at.max(Instant::now()) + self.one_every;
     }
 }
 

@@ -20,13 +20,13 @@ use tracing::{info, warn};
 use super::{
     api::{CallError, NodeApi},
     conditions,
-    plan::{Grant, Part},
+    plan::{Grant, Subresource},
     retry::{Backoff, jittered},
     taints,
 };
-use crate::model::{
-    Check, Named,
-    text::{is_object_name, printable},
+use crate::{
+    checks,
+    model::text::{is_object_name, printable},
 };
 
 /// Every node of a fleet may be searching at once.
@@ -89,7 +89,7 @@ impl Slot {
         if identity != self.identity {
             *self = Self::new(identity);
             // An agent before this one may have been killed with a claim on its way.
-            let has_problem = Check::ALL.iter().any(|&check| conditions::raised(node, check).is_some());
+            let has_problem = checks::specs().any(|check| conditions::raised(node, check).is_some());
             self.doubt_until = has_problem.then(|| Instant::now() + LANDS_WITHIN);
         }
     }
@@ -289,7 +289,7 @@ async fn is_abandoned(api: &NodeApi, lease: &Lease) -> Result<bool, CallError> {
 /// But none can be unless that version has one of our conditions, and then there is a heartbeat to change.
 async fn confirm_untainted(api: &NodeApi, node: &mut Node) -> Result<(), CallError> {
     let before = node.resource_version();
-    match api.patch(Part::Status, &conditions::heartbeat(node, Timestamp::now())).await {
+    match api.patch(Subresource::Status, &conditions::heartbeat(node, Timestamp::now())).await {
         Ok(patched) => *node = patched,
         Err(CallError::Conflict) => {
             api.refresh(node).await?;

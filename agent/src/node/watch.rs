@@ -5,20 +5,26 @@ use std::{pin::pin, time::Duration};
 use futures_util::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
 use tokio::sync::watch;
 use tracing::{debug, warn};
 
 use super::{
-    Observer,
+    SeenNode,
     api::{CallError, NodeApi},
-    conditions, directives,
+    conditions,
     retry::{Retry, jittered},
     taints,
     writer::Writer,
 };
-use crate::model::{
-    Check, Effect, Named, Reading, State, Verdict,
-    text::{printable, printable_within},
+use crate::{
+    checks,
+    engine::Event,
+    model::{
+        Effect, NodeMetadata, Reading, Spec, State, Verdict,
+        text::{printable, printable_within},
+    },
+    sources::Handle,
 };
 
 const MAX_MESSAGE_LENGTH: usize = 4100;
@@ -26,34 +32,44 @@ const MAX_MESSAGE_LENGTH: usize = 4100;
 const LIST_AGAIN_WITHIN: Duration = Duration::from_secs(4);
 
 /// The Node, or why it cannot be seen. `None` until the watch has said either.
-type Sight = Option<Result<Node, String>>;
+type WatchedNode = Option<Result<Node, String>>;
 
 /// Runs until dropped. The Node is then left as it is, for the next agent to adopt.
-pub(crate) async fn keep_in_step(api: &NodeApi, agent: &impl Observer) {
-    let (seen, sights) = watch::channel(None);
+pub(crate) async fn keep_in_step(api: &NodeApi, agent: &Handle, last_seen: watch::Sender<SeenNode>) {
+    let (seen, watched) = watch::channel(None);
     // Side by side, so that no slow write delays letting go of the driver.
     tokio::select! {
-        () = follow(api, agent, seen) => {}
-        () = write(api, agent, sights) => {}
+        () = follow(api, agent, seen, last_seen) => {}
+        () = write(api, agent, watched) => {}
     }
 }
 
-async fn follow(api: &NodeApi, agent: &impl Observer, seen: watch::Sender<Sight>) {
+async fn follow(
+    api: &NodeApi,
+    agent: &Handle,
+    seen: watch::Sender<WatchedNode>,
+    last_seen: watch::Sender<SeenNode>,
+) {
     let mut updates = pin!(api.watch(Duration::ZERO));
     let mut retry = Retry::default();
     let (mut has_adopted, mut last_complaints) = (false, Vec::new());
     loop {
-        let sight = match updates.next().await.unwrap_or(Err(CallError::Expired)) {
+        let latest_seen = match updates.next().await.unwrap_or(Err(CallError::Expired)) {
             Ok(Some(node)) => {
-                let (directives, complaints) = directives::read(&node);
+                let metadata =
+                    NodeMetadata { labels: node.labels().clone(), annotations: node.annotations().clone() };
+                let complaints: Vec<String> = checks::views()
+                    .flat_map(|view| view.node_mistakes(&metadata))
+                    .chain(metadata.mistake())
+                    .collect();
                 if complaints != last_complaints {
                     complaints.iter().for_each(|complaint| warn!("{complaint}"));
                     last_complaints = complaints;
                 }
-                agent.direct(directives);
-                agent.seen_node().update(&node);
+                last_seen.send_modify(|last| last.update(&node));
+                agent.send(Event::NodeMetadata(metadata)).await;
                 if !std::mem::replace(&mut has_adopted, true) {
-                    agent.adopt(&standing(&node, Timestamp::now()));
+                    agent.send(Event::Standing(standing(&node, Timestamp::now()))).await;
                 }
                 Ok(node)
             }
@@ -70,26 +86,29 @@ async fn follow(api: &NodeApi, agent: &impl Observer, seen: watch::Sender<Sight>
                 Err(why)
             }
         };
-        seen.send_replace(Some(sight));
+        seen.send_replace(Some(latest_seen));
     }
 }
 
-async fn write(api: &NodeApi, agent: &impl Observer, mut sights: watch::Receiver<Sight>) {
-    let mut status = agent.subscribe();
+async fn write(api: &NodeApi, agent: &Handle, mut watched: watch::Receiver<WatchedNode>) {
+    let mut status = agent.status.clone();
     let mut writer = Writer::new(api);
     let mut node = None;
     loop {
         tokio::select! {
             biased;
-            Ok(()) = sights.changed() => match &*sights.borrow_and_update() {
-                Some(Ok(seen)) if node.is_some() && writer.has_overwritten(seen) => {}
-                Some(Ok(seen)) => node = Some(seen.clone()),
-                Some(Err(why)) => {
-                    node = None;
-                    agent.linked(Reading::failed(why), None);
+            Ok(()) = watched.changed() => {
+                let latest_seen = watched.borrow_and_update().clone();
+                match latest_seen {
+                    Some(Ok(seen)) if node.is_some() && writer.has_overwritten(&seen) => {}
+                    Some(Ok(seen)) => node = Some(seen),
+                    Some(Err(why)) => {
+                        node = None;
+                        agent.send(Event::NodeLink(Reading::failed(why), None)).await;
+                    }
+                    None => {}
                 }
-                None => {}
-            },
+            }
             // The status changes every second, which also paces the retries.
             changed = status.changed() => if changed.is_err() { return },
         }
@@ -102,20 +121,23 @@ async fn write(api: &NodeApi, agent: &impl Observer, mut sights: watch::Receiver
 
 /// The problems that an earlier agent left on the Node.
 fn standing(node: &Node, now: Timestamp) -> Vec<Verdict> {
-    let problem = |&check: &Check| {
+    let problem = |check: &Spec| {
         let raised = conditions::raised(node, check);
-        (raised.is_some() || taints::present(node, check) != Effect::None).then(|| Verdict {
-            check,
-            state: State::Problem,
-            reason: raised.and_then(|c| c.reason.as_deref()).map_or("Adopted".to_owned(), printable),
-            message: raised
-                .and_then(|c| c.message.as_deref())
-                .map_or("the Node had this taint when the agent started".to_owned(), |text| {
-                    printable_within(text, MAX_MESSAGE_LENGTH)
-                }),
-            since: raised.and_then(|c| c.last_transition_time.as_ref()).map_or(now, |time| time.0),
-            contention: None,
-        })
+        if raised.is_none() && taints::present(node, check) == Effect::None {
+            return None;
+        }
+        let reason = raised.and_then(|it| it.reason.as_deref()).map_or("Adopted".to_owned(), printable);
+        let message = raised
+            .and_then(|it| it.message.as_deref())
+            .unwrap_or("the Node had this taint when the agent started");
+        let since = raised.and_then(|it| it.last_transition_time.as_ref()).map_or(now, |time| time.0);
+        Some(Verdict::new(
+            check.id,
+            State::Problem,
+            &reason,
+            printable_within(message, MAX_MESSAGE_LENGTH),
+            since,
+        ))
     };
-    Check::ALL.iter().filter_map(problem).collect()
+    checks::specs().filter_map(problem).collect()
 }

@@ -9,17 +9,21 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::{
-    Observer,
     api::{CallError, NodeApi},
     conditions,
     events::Events,
     labels,
-    plan::{self, Change, Goal, Notice, Part},
-    retry::{Allowance, Retry},
+    plan::{self, Change, Goal, Notice, Subresource},
+    retry::{RateLimiter, Retry},
     slot::Slot,
     taints,
 };
-use crate::model::{Check, Effect, Mode, Named, NodeLink, Reading, Status, Taints};
+use crate::{
+    checks,
+    engine::Event,
+    model::{Effect, Mode, NodeLink, Reading, Spec, Status, Taints},
+    sources::Handle,
+};
 
 const TRIES_ON_CONFLICT: usize = 5;
 const MAX_QUEUE_LENGTH: usize = 16;
@@ -35,7 +39,7 @@ struct Lane {
     what: &'static str,
     plan: Planner,
     retry: Retry,
-    allowance: Allowance,
+    limiter: RateLimiter,
 }
 
 pub(super) struct Writer<'a> {
@@ -72,10 +76,10 @@ impl<'a> Writer<'a> {
             what,
             plan,
             retry: Retry::default(),
-            allowance: Allowance::new(WRITE_EVERY),
+            limiter: RateLimiter::new(WRITE_EVERY),
         };
         Self {
-            lifting: Lane { allowance: Allowance::new(LIFT_EVERY), ..lane("taints", taints::plan_lifting) },
+            lifting: Lane { limiter: RateLimiter::new(LIFT_EVERY), ..lane("taints", taints::plan_lifting) },
             conditions: lane("conditions", conditions::plan),
             setting: lane("taints", taints::plan_setting),
             labels: lane("labels", labels::plan),
@@ -100,7 +104,7 @@ impl<'a> Writer<'a> {
         self.patcher.overwritten.contains(&seen.metadata.resource_version)
     }
 
-    pub(super) async fn synchronise(&mut self, node: &mut Node, status: &Status, agent: &impl Observer) {
+    pub(super) async fn synchronise(&mut self, node: &mut Node, status: &Status, agent: &Handle) {
         let settings = agent.settings();
         self.slot.follow(node);
         self.patcher.has_changed_node = false;
@@ -113,12 +117,12 @@ impl<'a> Writer<'a> {
 
         // Lifting a taint waits for no other call, so the end of its problem cuts the rest short.
         let is_standing =
-            |&check: &Check| status.is_problem(check) && taints::present(node, check) != Effect::None;
-        let standing: Vec<Check> = Check::ALL.iter().copied().filter(is_standing).collect();
-        let mut updates = agent.subscribe();
+            |check: &&Spec| status.is_problem(check.id) && taints::present(node, check) != Effect::None;
+        let standing: Vec<&Spec> = checks::specs().filter(is_standing).collect();
+        let mut updates = agent.status.clone();
         tokio::select! {
             biased;
-            _ = updates.wait_for(|status| standing.iter().any(|&check| !status.is_problem(check))) => {}
+            _ = updates.wait_for(|status| standing.iter().any(|check| !status.is_problem(check.id))) => {}
             () = self.write_the_rest(node, goal) => {}
         }
 
@@ -131,10 +135,9 @@ impl<'a> Writer<'a> {
         let failure = lanes.into_iter().find_map(|lane| lane.retry.failure());
         let failure =
             failure.or(self.slot.failure()).or(self.patcher.events.failure()).or(self.warnings.failure());
-        agent.linked(
-            failure.map_or_else(|| Reading::up(NodeLink { mode }), Reading::failed),
-            Some(Taints { slot: self.slot.name(), set: taints::describe(node, &goal) }),
-        );
+        let link = failure.map_or_else(|| Reading::up(NodeLink { mode }), Reading::failed);
+        let taints = Taints { slot: self.slot.name(), set: taints::describe(node, &goal) };
+        agent.send(Event::NodeLink(link, Some(taints))).await;
     }
 
     /// The condition comes before the slot and the taint, so that a tainted Node says why.
@@ -173,12 +176,10 @@ impl<'a> Writer<'a> {
 
     fn tell_of_warnings(&mut self, node: &Node, status: &Status) {
         for finding in status.warnings().filter(|finding| !self.warned_of.contains(&finding.id)) {
-            let (reason, message) = (format!("GPU{}", finding.reason), finding.message.clone());
-            self.warnings.add(
-                node,
-                Notice { check: finding.check, is_warning: true, reason, message },
-                finding.since,
-            );
+            let Some(check) = checks::spec(&finding.check) else { continue };
+            let (reason, message) =
+                (format!("{}{}", check.event_prefix(), finding.reason), finding.message.clone());
+            self.warnings.add(node, Notice { check, is_warning: true, reason, message }, finding.since);
         }
         self.warned_of = status.warnings().map(|finding| finding.id.clone()).collect();
     }
@@ -189,14 +190,14 @@ impl Patcher<'_> {
         let what = lane.what;
         if (lane.plan)(node, goal).is_none() {
             lane.retry.succeeded();
-        } else if lane.retry.is_due() && lane.allowance.is_spent() {
+        } else if lane.retry.is_due() && lane.limiter.is_empty() {
             lane.retry.failed(format!(
                 "the Node's {what} keep changing; is a second agent or a controller undoing them?"
             ));
         } else if lane.retry.is_due() {
             match self.write(node, lane.plan, goal).await {
                 Ok(()) => {
-                    lane.allowance.spend();
+                    lane.limiter.take_token();
                     lane.retry.succeeded();
                 }
                 Err(error) => _ = lane.retry.failed(format!("cannot write the Node's {what}: {error}")),
@@ -213,7 +214,7 @@ impl Patcher<'_> {
                 self.unconfirmed.retain(|known| *known != notice);
                 push_bounded(&mut self.unconfirmed, notice);
             }
-            let patched = match self.api.patch(change.part, &change.patch).await {
+            let patched = match self.api.patch(change.subresource, &change.patch).await {
                 Err(CallError::Conflict) => {
                     self.api.refresh(node).await?;
                     continue;
@@ -229,7 +230,7 @@ impl Patcher<'_> {
                 return Err(CallError::undone());
             }
             change.log.iter().for_each(|line| info!("{line}"));
-            if change.part == Part::Status {
+            if change.subresource == Subresource::Status {
                 self.tell_of_what_landed(node);
                 self.unconfirmed.clear();
                 (self.conditions_written, self.heartbeat) = (Some(Instant::now()), next_heartbeat());

@@ -3,58 +3,16 @@
 mod collect;
 mod priority;
 mod runner;
-mod sink;
 pub(crate) mod summary;
 
-use std::{
-    io::{self, Write},
-    sync::{Arc, LazyLock},
-    time::Instant,
-};
-
-use serde::Serialize;
-use serde_json::Value;
+use std::{io, io::Write, sync::Arc, time::Instant};
 
 use crate::{
     archive::{Archive, Redactor},
-    config::{self, Settings},
-    model::{Collected, Manifest, Outcome, Status, StoredFile, Timeline, named_enum, text::slug},
-    source::host::HostPath,
+    config,
+    model::{Collected, Manifest, Outcome, StoredFile, text::slug},
+    view::{Contents, Piece, Subject, pretty},
 };
-use sink::{Contents, Piece};
-
-named_enum! {
-    /// How NVIDIA's script is run.
-    ScriptMode {
-        Full = "full",
-        /// Without the parts that can hang a machine whose GPU has failed.
-        Safe = "safe",
-    }
-}
-
-/// A question that is asked again and again while a report is built.
-pub(crate) type Watch<T> = Arc<dyn Fn() -> T + Send + Sync>;
-
-/// All that a report is made from, beside the host's files.
-#[derive(Clone)]
-pub(crate) struct Subject {
-    pub(crate) status: Arc<Status>,
-    /// Made on the report's thread, since it would hold up scrapes.
-    pub(crate) timeline: Arc<LazyLock<Timeline, Box<dyn FnOnce() -> Timeline + Send>>>,
-    pub(crate) node: Option<Arc<Value>>,
-    pub(crate) settings: Arc<Settings>,
-    pub(crate) host: HostPath,
-    /// `None` if someone asked for it.
-    pub(crate) trigger: Option<String>,
-    pub(crate) script: Option<ScriptMode>,
-    /// Why it leaves out what takes most memory and room.
-    pub(crate) lean_because: Option<&'static str>,
-    /// Why nothing may use the GPU driver just now.
-    pub(crate) keep_off_driver: Watch<Option<String>>,
-    /// The process is about to end, so a collector that hangs must not cost all the rest.
-    pub(crate) is_hurried: Watch<bool>,
-    pub(crate) is_abandoned: Watch<bool>,
-}
 
 pub(crate) struct Report {
     /// Also the top folder's. Safe in a path and in a header.
@@ -67,10 +25,10 @@ impl Report {
     /// Meant for a thread of its own, whose priority it lowers for good.
     pub(crate) fn prepare(subject: Subject) -> io::Result<Self> {
         priority::lower();
-        let settings = &subject.settings.reports;
+        let settings = &subject.settings.reports.redaction;
         let users_own =
             settings.patterns.as_deref().map(config::compile).transpose().map_err(io::Error::other)?;
-        let redactor = if settings.redacts {
+        let redactor = if settings.enabled {
             Redactor::new(users_own).map_err(io::Error::other)?
         } else {
             Redactor::OFF
@@ -133,10 +91,4 @@ fn store(archive: &mut Archive<impl Write>, redactor: &Redactor, piece: Piece) -
 fn redact_words(mut collected: Collected, redactor: &Redactor) -> Collected {
     collected.gaps.iter_mut().chain(&mut collected.reason).for_each(|words| *words = redactor.text(words));
     collected
-}
-
-pub(crate) fn pretty(value: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut json = serde_json::to_vec_pretty(value)?;
-    json.push(b'\n');
-    Ok(json)
 }

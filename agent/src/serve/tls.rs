@@ -18,7 +18,7 @@ use tokio::{task::spawn_blocking, time::sleep};
 use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 
-use crate::source::excerpt::Excerpt;
+use crate::sources::excerpt::Excerpt;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 const LOOK_EVERY: Duration = Duration::from_secs(2);

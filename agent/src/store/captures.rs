@@ -1,7 +1,8 @@
 //! The folder of captures. A file's name is its time and its trigger, and there is no index to lose.
 
 use std::{
-    fs::{self, File},
+    fs,
+    fs::File,
     io::{self, BufWriter, Write},
     path::{Path, PathBuf},
 };
@@ -95,7 +96,7 @@ impl CaptureFolder {
         let draft = Draft::begin(&self.0, pass.name())?;
         let mut out = BufWriter::with_capacity(
             64 << 10,
-            Guarded { file: &draft.file, limit: limits.most_bytes, written: 0 },
+            Guarded { file: &draft.file, limit: limits.max_size, written: 0 },
         );
         write(&mut out).and_then(|()| out.flush())?;
         draft.publish(&format!("{id}{SUFFIX}"))?;
@@ -103,8 +104,8 @@ impl CaptureFolder {
         let _ = rustix::fs::fadvise(&draft.file, 0, None, Advice::DontNeed);
 
         let mut kept = self.list()?;
-        while kept.len() > limits.most
-            || kept.iter().map(|capture| capture.bytes).sum::<u64>() > limits.most_bytes
+        while kept.len() > limits.max_count
+            || kept.iter().map(|capture| capture.bytes).sum::<u64>() > limits.max_size
         {
             let Some(doomed) = least_missed(&kept, id) else { break };
             let _ = fs::remove_file(self.0.join(kept.remove(doomed).id + SUFFIX));
@@ -113,7 +114,7 @@ impl CaptureFolder {
     }
 }
 
-/// The oldest of the trigger that has the most, so that contention every day does not push out one GPU fault.
+/// The oldest of the trigger that has the most, so that contention every day does not push out one fault.
 fn least_missed(captures: &[Capture], spared: &str) -> Option<usize> {
     let alike = |capture: &Capture| captures.iter().filter(|other| other.trigger == capture.trigger).count();
     let others = captures.iter().enumerate().filter(|(_, capture)| capture.id != spared);
@@ -159,7 +160,7 @@ mod tests {
     fn the_caps_cost_the_commonest_trigger_first_and_never_a_strangers_file() {
         let dir = tempfile::tempdir().unwrap();
         let folder = CaptureFolder::in_state_dir(dir.path());
-        let limits = Captures { most: 3, most_bytes: 100, ..Captures::default() };
+        let limits = Captures { max_count: 3, max_size: 100, ..Captures::default() };
         let store = |second: i64, trigger: &str, bytes: usize| {
             let id = CaptureFolder::id(Timestamp::from_second(second).unwrap(), trigger);
             let stored = folder.store(&id, Pass::First, limits, |out| out.write_all(&vec![0; bytes]));
@@ -168,7 +169,7 @@ mod tests {
                 folder.list().unwrap().iter().map(|kept| kept.time.as_second()).collect::<Vec<_>>(),
             )
         };
-        store(1, "gpu-fault", 10);
+        store(1, "some-fault", 10);
         fs::write(folder.path().join("mine.tar.gz"), [0; 200]).unwrap();
         store(2, "cpu-contention", 10);
         assert_eq!(store(3, "cpu-contention", 10), (true, vec![1, 2, 3]));

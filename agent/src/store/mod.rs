@@ -7,4 +7,4 @@ mod reserve;
 pub(crate) mod state;
 
 pub(crate) use captures::{CaptureFolder, Pass};
-pub(crate) use history::History;
+pub(crate) use history::Recorder;

@@ -2,7 +2,8 @@
 //! bring back one that was acknowledged.
 
 use std::{
-    fs::{self, File},
+    fs,
+    fs::File,
     io::{self, ErrorKind, Read},
     path::PathBuf,
 };

@@ -1,7 +1,8 @@
-//! The state file: the ledger as JSON, in the state directory.
+//! The state file: the checks' faults as JSON, in the state directory.
 
 use std::{
-    fs::{self, File},
+    fs,
+    fs::File,
     io::{self, Read, Write},
     path::{Path, PathBuf},
 };
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
 use super::{draft::Draft, reserve::Reserve};
-use crate::model::{Ledgers, text::printable};
+use crate::{engine::StateDocument, model::text::printable};
 
 const NAME: &str = "state.json";
 const FORMAT_VERSION: u32 = 1;
@@ -25,11 +26,11 @@ struct Versioned<T> {
     contents: T,
 }
 
-/// An empty ledger if there is no file.
-pub(crate) fn read(directory: &Path) -> Result<Ledgers, String> {
+/// An empty document if there is no file.
+pub(crate) fn read(directory: &Path) -> Result<StateDocument, String> {
     let path = directory.join(NAME);
     match fs::metadata(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Ledgers::default()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(StateDocument::default()),
         Ok(found) if !found.is_file() => return Err("it is no regular file".to_owned()),
         _ => {}
     }
@@ -41,8 +42,9 @@ pub(crate) fn read(directory: &Path) -> Result<Ledgers, String> {
     // An editor may have saved it with a byte-order mark.
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     let damaged = |error: serde_json::Error| format!("it is damaged ({})", printable(&error.to_string()));
-    match serde_json::from_str::<Versioned<()>>(&text).map_err(damaged)?.format_version {
-        FORMAT_VERSION => Ok(serde_json::from_str::<Versioned<Ledgers>>(&text).map_err(damaged)?.contents),
+    let Versioned { format_version, contents } = serde_json::from_str(&text).map_err(damaged)?;
+    match format_version {
+        FORMAT_VERSION => Ok(contents),
         other => Err(format!("it has format version {other}, and this release knows {FORMAT_VERSION}")),
     }
 }
@@ -50,36 +52,45 @@ pub(crate) fn read(directory: &Path) -> Result<Ledgers, String> {
 pub(crate) struct StateFile {
     directory: PathBuf,
     reserve: Reserve,
-    saved: Ledgers,
+    saved: StateDocument,
     is_failing: bool,
 }
 
 impl StateFile {
-    /// A file that cannot be used is set aside, so that nothing in it is overwritten.
-    pub(crate) fn open(directory: &Path) -> (Self, Ledgers) {
-        let path = directory.join(NAME);
-        let ledger = read(directory).unwrap_or_else(|why| {
-            let aside = directory.join(format!("{NAME}.{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.fZ")));
-            let outcome = match fs::rename(&path, &aside) {
-                Ok(()) => format!("set it aside as {}", aside.display()),
-                Err(error) => format!("cannot set it aside ({error})"),
-            };
-            warn!(
-                "cannot use {}: {why}; {outcome}, and will judge the devices by their present state",
-                path.display()
-            );
-            Ledgers::default()
-        });
+    /// Also returns what the file holds.
+    pub(crate) fn open(directory: &Path) -> (Self, StateDocument) {
         let reserve = Reserve(directory.join(format!("{NAME}.reserve")));
-        (Self { directory: directory.to_owned(), reserve, saved: ledger.clone(), is_failing: false }, ledger)
+        let mut file =
+            Self { directory: directory.to_owned(), reserve, saved: StateDocument::new(), is_failing: false };
+        match read(directory) {
+            Ok(document) => file.saved = document,
+            Err(why) => file.set_aside(&why),
+        }
+        let document = file.saved.clone();
+        (file, document)
     }
 
-    /// Writes only a ledger that has changed. A failure is said once, and tried again at the next call.
-    pub(crate) fn save(&mut self, ledger: Ledgers) {
-        if ledger == self.saved {
+    /// Renames a file that cannot be used whole, so that nothing in it is overwritten.
+    pub(crate) fn set_aside(&mut self, why: &str) {
+        let path = self.directory.join(NAME);
+        let aside = self.directory.join(format!("{NAME}.{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.fZ")));
+        let outcome = match fs::rename(&path, &aside) {
+            Ok(()) => format!("set it aside as {}", aside.display()),
+            Err(error) => format!("cannot set it aside ({error})"),
+        };
+        warn!(
+            "cannot use {}: {why}; {outcome}, and will judge the devices by their present state",
+            path.display()
+        );
+        self.saved.clear();
+    }
+
+    /// Writes only a state that has changed. A failure is said once, and tried again at the next call.
+    pub(crate) fn save(&mut self, state: StateDocument) {
+        if state == self.saved {
             return self.reserve.keep();
         }
-        let (outcome, directory) = (self.reserve.lend_to(|| self.write(&ledger)), self.directory.display());
+        let (outcome, directory) = (self.reserve.lend_to(|| self.write(&state)), self.directory.display());
         match &outcome {
             Ok(()) if self.is_failing => info!("saved the state in {directory} again"),
             Err(error) if !self.is_failing => {
@@ -91,13 +102,13 @@ impl StateFile {
         }
         self.is_failing = outcome.is_err();
         if outcome.is_ok() {
-            self.saved = ledger;
+            self.saved = state;
         }
     }
 
-    fn write(&self, ledger: &Ledgers) -> io::Result<()> {
+    fn write(&self, state: &StateDocument) -> io::Result<()> {
         let mut draft = Draft::begin(&self.directory, &format!("{NAME}.draft"))?;
-        let versioned = Versioned { format_version: FORMAT_VERSION, contents: ledger };
+        let versioned = Versioned { format_version: FORMAT_VERSION, contents: state };
         draft.file.write_all(&serde_json::to_vec_pretty(&versioned)?)?;
         draft.publish(NAME)
     }

@@ -25,3 +25,10 @@ pub fn rendered(values: &Value, kind: &str) -> Vec<Value> {
 pub fn yaml_file(path: &str) -> Value {
     serde_saphyr::from_str(&std::fs::read_to_string(in_repository(path)).unwrap()).unwrap()
 }
+
+/// One for each check, from the list that the agent generates for the chart.
+pub fn condition_types() -> Vec<String> {
+    let lists: Value =
+        serde_saphyr::from_str(&crate::page("deploy/helm/plimsoll/files/checks.yaml")).unwrap();
+    serde_json::from_value(lists["conditionTypes"].clone()).unwrap()
+}

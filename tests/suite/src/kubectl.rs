@@ -109,8 +109,8 @@ impl Node {
 
     /// The version to compare with for "nothing was written": each check reaches its first verdict in its own time.
     pub fn version_with_every_condition(self) -> Value {
-        for name in ["CPUContention", "MemoryContention", "IOContention", "GPUFault", "FPGAFault"] {
-            wait_until(name, || !self.condition(name).is_null());
+        for name in crate::condition_types() {
+            wait_until(&name, || !self.condition(&name).is_null());
         }
         self.version()
     }

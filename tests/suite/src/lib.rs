@@ -30,7 +30,7 @@ use std::{
 
 pub use agent::{Agent, plimsoll};
 pub use cgroup::Cgroup;
-pub use chart::{helm_template, rendered, yaml_file};
+pub use chart::{condition_types, helm_template, rendered, yaml_file};
 pub use cluster::{Background, Release};
 pub use counters::{busy_idle_and_stolen_ticks, stall_time};
 pub use gathered::{Gathered, install_gpu_operator};
@@ -42,9 +42,7 @@ pub use kubectl::{
     restart_api_server,
 };
 pub use load::Load;
-pub use manual::{
-    assert_metrics_are_documented, code_in, documented_metrics, exported_metrics, page, tables,
-};
+pub use manual::{assert_metrics_are_documented, page};
 pub use mount::Mount;
 pub use nvml::{FakeNvml, gpu_address, h100s};
 pub use process::Process;

@@ -1,13 +1,11 @@
 //! What the agent has in memory.
 
 use crate::{
-    archive::recent_log,
-    config::PATTERNS,
-    report::{
-        Subject,
-        sink::{Contents, Halt, Piece, Sink},
-    },
-    source::excerpt::Excerpt,
+    archive::log_buffer,
+    checks,
+    model::PCI,
+    sources::excerpt::Excerpt,
+    view::{Contents, Halt, Piece, Sink, Subject},
 };
 
 pub(super) fn status(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
@@ -15,9 +13,10 @@ pub(super) fn status(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
     sink.json("snapshot.json", status)?;
     sink.json("verdicts.json", &status.verdicts)?;
     sink.json("findings.json", &status.findings)?;
-    sink.json("pci.json", &status.sources.pci)?;
-    sink.json("gpu.json", &status.sources.nvml)?;
-    sink.json("fpga.json", &status.sources.fpga)?;
+    let of_checks = checks::views().flat_map(|view| view.reading_files());
+    for (source, file) in [&(PCI.name, "pci.json")].into_iter().chain(of_checks) {
+        sink.json(file, &status.sources.section(source))?;
+    }
     let history = serde_json::to_vec(&**subject.timeline).map_err(std::io::Error::from)?;
     sink.add(Piece::new("history.json", Contents::Json(history)))
 }
@@ -32,9 +31,9 @@ pub(super) fn node(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
 pub(super) fn itself(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
     let mut settings = subject.settings.effective();
     // A pattern may spell out the very thing that it hides.
-    if let Some(Some(patterns)) = settings.get_mut(PATTERNS) {
+    if let Some(Some(patterns)) = settings.get_mut("reports.redaction.patterns") {
         "(not shown)".clone_into(patterns);
     }
     sink.json("settings.json", &settings)?;
-    sink.text("agent.log", Excerpt::whole(recent_log::read()))
+    sink.text("agent.log", Excerpt::whole(log_buffer::recent()))
 }

@@ -6,11 +6,8 @@ use rustix::fs::FileType;
 
 use crate::{
     model::Health,
-    report::{
-        Subject,
-        sink::{Halt, MAX_HOST_FILE_BYTES, Sink},
-    },
-    source::{excerpt::Excerpt, folder::Folder, kmsg},
+    sources::{excerpt::Excerpt, folder::Folder, kmsg},
+    view::{Halt, MAX_HOST_FILE_BYTES, Sink, Subject},
 };
 
 const MAX_LOG_BYTES: usize = 1 << 20;

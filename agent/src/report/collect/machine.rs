@@ -1,13 +1,6 @@
 //! The machine's own files, by name. No folder is copied whole, so nothing unforeseen gets in.
 
-use crate::{
-    model::{Named, Resource},
-    report::{
-        Subject,
-        sink::{Halt, Sink},
-    },
-    source::{cgroup, pressure},
-};
+use crate::view::{Halt, Sink, Subject};
 
 /// Process 1's mounts are the host's, where the reader's own would be a container's.
 const SYSTEM: &str = "etc/os-release proc/version proc/cmdline proc/modules proc/uptime proc/loadavg proc/stat \
@@ -16,19 +9,6 @@ const SYSTEM: &str = "etc/os-release proc/version proc/cmdline proc/modules proc
 const DMI: &str = "sys_vendor product_name product_version product_serial board_vendor board_name board_version \
                    bios_vendor bios_version bios_date";
 const NUMA: &str = "sys/devices/system/node";
-
-pub(super) fn pressure(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
-    Resource::ALL.iter().try_for_each(|&resource| sink.copy(&subject.host, &pressure::path(resource)))
-}
-
-pub(super) fn cgroups(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
-    let groups = cgroup::raw(&subject.host, &subject.settings.pods.log_dir).map_err(Halt::Failed)?;
-    let mut groups = groups.ok_or_else(|| Halt::Absent("there is no cgroup v2 hierarchy".to_owned()))?;
-    groups.try_for_each(|group| {
-        let (name, text) = group.map_err(Halt::Failed)?;
-        sink.text(&format!("cgroups/{name}.txt"), text)
-    })
-}
 
 pub(super) fn system(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
     SYSTEM.split_whitespace().try_for_each(|path| sink.copy(&subject.host, path))

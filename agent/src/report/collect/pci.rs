@@ -3,17 +3,14 @@
 use std::fmt::Write;
 
 use crate::{
-    model::{PciAddress, PciDevice, text::printable},
-    report::{
-        Subject,
-        sink::{Halt, Sink},
-    },
-    source::{excerpt::Excerpt, host::HostPath, pci},
+    model::{PCI, PciAddress, PciDevice, text::printable},
+    sources::{excerpt::Excerpt, host::HostPath, pci},
+    view::{Halt, Sink, Subject},
 };
 
 pub(super) fn tree(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
     let mut found: Vec<(Vec<PciAddress>, &PciDevice, Option<HostPath>)> = Vec::new();
-    for device in subject.status.sources.pci.items() {
+    for device in subject.status.sources.get(PCI).items() {
         let folder = subject.host.join(format!("{}/{}", pci::DEVICES, device.address)).ok();
         let bridges = folder.iter().flat_map(HostPath::names).skip(1).filter_map(|name| name.parse().ok());
         let mut route: Vec<PciAddress> = [device.address].into_iter().chain(bridges).collect();

@@ -3,11 +3,10 @@
 use std::{fs::File, io, path::Path};
 
 use crate::{
-    report::{
-        Subject,
-        sink::{Halt, Sink},
-    },
-    source::{container_log, folder::Folder, host::HostPath},
+    checks,
+    config::Settings,
+    sources::{container_log, folder::Folder, host::HostPath},
+    view::{Halt, Sink, Subject},
 };
 
 pub(super) const MEBIBYTES: u64 = 8;
@@ -24,6 +23,15 @@ struct Log {
     bytes: u64,
 }
 
+/// Those whose pods' logs are collected.
+fn namespaces(settings: &Settings) -> Vec<&str> {
+    if let Some(chosen) = &settings.reports.logs.namespaces {
+        return chosen.iter().map(String::as_str).collect();
+    }
+    let of_operators = checks::views().flat_map(|view| view.log_namespaces()).copied();
+    of_operators.chain([settings.namespace.as_deref().unwrap_or("plimsoll")]).collect()
+}
+
 pub(super) fn tails(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
     if let Some(why) = subject.lean_because {
         return Err(Halt::Skipped(why.to_owned()));
@@ -32,7 +40,7 @@ pub(super) fn tails(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
     let root = settings.pods.log_dir.display();
     let opened = host.join(&settings.pods.log_dir).and_then(|path| Folder::open(&path));
     let Some(pods) = sink.or_gap(&root, opened)? else { return Ok(()) };
-    let namespaces = settings.reports.namespaces(settings.namespace.as_deref());
+    let namespaces = namespaces(settings);
     let is_chosen =
         |pod: &String| pod.split_once('_').is_some_and(|(namespace, _)| namespaces.contains(&namespace));
 
@@ -71,7 +79,7 @@ pub(super) fn tails(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
         let read = || {
             let folder = pods.folder(&pod)?.folder(&container)?;
             let rotated = rotated.and_then(|name| open(host, &folder, &name).ok());
-            let limit = settings.reports.tail_bytes.min(room / left);
+            let limit = settings.reports.logs.tail.min(room / left);
             container_log::tail(rotated, open(host, &folder, &name)?, limit)
         };
         if let Some(tail) = sink.or_gap(format!("{root}/{pod}/{container}/{name}"), read())? {
@@ -109,4 +117,11 @@ fn docker_log(target: &Path) -> Option<(&Path, &str)> {
     let is_id = id.len() == 64 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
     let is_dockers = target.is_absolute() && is_id && target.parent()?.ends_with(format!("containers/{id}"));
     Some((target.ancestors().nth(3).filter(|_| is_dockers)?, id))
+}
+
+#[test]
+fn by_default_the_logs_are_the_operators_and_our_own() {
+    let mut settings = Settings::default();
+    settings.namespace = Some("ours".to_owned());
+    assert_eq!(namespaces(&settings), ["gpu-operator", "nvidia-gpu-operator", "ours"]);
 }

@@ -5,15 +5,15 @@
 use std::{
     io,
     sync::{Arc, Mutex, PoisonError, mpsc},
-    thread::{self, JoinHandle},
+    thread,
+    thread::JoinHandle,
     time::{Duration, Instant},
 };
 
-use super::{
-    Subject,
-    sink::{Halt, Message, Piece, Sink},
+use crate::{
+    model::{Collected, Outcome, StoredFile},
+    view::{Collector, Halt, Message, Piece, Sink, Subject},
 };
-use crate::model::{Collected, Outcome, StoredFile};
 
 const LOOK_UP_EVERY: Duration = Duration::from_millis(100);
 /// After this much waiting for one collector, the next starts beside it.
@@ -25,23 +25,6 @@ const MAX_GAPS: usize = 32;
 
 /// Threads that were left behind, so that a lasting hang costs one thread and not one for each report.
 static HANGING: Mutex<Vec<(&'static str, JoinHandle<()>)>> = Mutex::new(Vec::new());
-
-/// How long evidence can be counted on to stay. What goes soonest is collected first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Lasts {
-    Moments,
-    UntilOverwritten,
-    Long,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Collector {
-    pub(super) name: &'static str,
-    pub(super) lasts: Lasts,
-    pub(super) collect: fn(&Subject, &mut Sink) -> Result<(), Halt>,
-    pub(super) most_bytes: u64,
-    pub(super) deadline: Duration,
-}
 
 struct Run {
     collector: Collector,
@@ -79,7 +62,7 @@ pub(super) fn run(
     let (sender, messages) = mpsc::sync_channel(0);
     let taker = Arc::new(());
     let start = |index: usize, collector: Collector, waited: Duration| {
-        let sink = Sink::new(index, sender.clone(), Arc::downgrade(&taker), collector.most_bytes);
+        let sink = Sink::new(index, sender.clone(), Arc::downgrade(&taker), collector.max_bytes);
         Run::start(collector, subject.clone(), sink, waited)
     };
     let mut runs = Vec::new();
@@ -118,7 +101,7 @@ fn gather(
         if (subject.is_abandoned)() {
             return Err(io::Error::other("it was abandoned"));
         }
-        if (subject.is_hurried)() {
+        if (subject.is_stopping)() {
             last_call.get_or_insert(waited + HURRY_WITHIN);
         }
         while let Some(&next) = collectors.get(runs.len())
@@ -137,7 +120,7 @@ fn gather(
         {
             run.take(message, store)?;
         }
-        runs.iter_mut().for_each(|run| run.end_if_lost(waited, last_call));
+        runs.iter_mut().for_each(|run| run.end_if_lost(subject.settings.reports.timeout, waited, last_call));
     }
 }
 
@@ -167,9 +150,9 @@ impl Run {
         run
     }
 
-    fn end_if_lost(&mut self, waited: Duration, last_call: Option<Duration>) {
+    fn end_if_lost(&mut self, timeout: Duration, waited: Duration, last_call: Option<Duration>) {
         let Some(thread) = &self.thread else { return };
-        let (took, limit) = (waited.saturating_sub(self.started), self.collector.deadline);
+        let (took, limit) = (waited.saturating_sub(self.started), timeout + self.collector.extra_time);
         // It cannot finish before its last message is taken, unless it panics.
         let halt = if thread.is_finished() {
             Halt::Failed("it crashed; please report this bug".to_owned())

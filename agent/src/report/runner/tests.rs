@@ -4,15 +4,17 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::{
+    config::Settings,
     model::{Status, Timeline},
     report::collect,
-    source::{excerpt::Excerpt, host::fixture::host},
+    sources::{excerpt::Excerpt, host::fixture::host},
+    view::Lasts,
 };
 
 type Collect = fn(&Subject, &mut Sink) -> Result<(), Halt>;
 
 fn collector(name: &'static str, collect: Collect) -> Collector {
-    Collector { name, lasts: Lasts::Long, collect, most_bytes: 100, deadline: Duration::from_secs(600) }
+    Collector { max_bytes: 100, extra_time: Duration::from_secs(600), ..Collector::new(name, collect, 0) }
 }
 
 fn one_file(_: &Subject, sink: &mut Sink) -> Result<(), Halt> {
@@ -26,30 +28,33 @@ fn hang(_: &Subject, sink: &mut Sink) -> Result<(), Halt> {
     Ok(())
 }
 
-fn subject(is_hurried: bool) -> Subject {
+fn subject(is_stopping: bool) -> Subject {
     let (_dir, host) = host(&[]);
+    let mut settings = Settings::default();
+    settings.reports.timeout = Duration::ZERO;
     let no_timeline = || -> Timeline { unreachable!() };
     Subject {
         status: Arc::new(Status::new(String::new(), String::new(), Timestamp::UNIX_EPOCH)),
         timeline: Arc::new(LazyLock::new(Box::new(no_timeline))),
         node: None,
-        settings: Arc::default(),
+        settings: Arc::new(settings),
         host,
         trigger: None,
         script: None,
         lean_because: None,
-        keep_off_driver: Arc::new(|| None),
-        is_hurried: Arc::new(move || is_hurried),
+        pod_names: Default::default(),
+        latest_status: Arc::new(|| unreachable!()),
+        is_stopping: Arc::new(move || is_stopping),
         is_abandoned: Arc::new(|| false),
     }
 }
 
 /// Each collector's reason, or else its outcome.
-fn endings(collectors: &[Collector], is_hurried: bool) -> Vec<String> {
+fn endings(collectors: &[Collector], is_stopping: bool) -> Vec<String> {
     let mut store = |Piece { path, .. }| {
         Ok(StoredFile { path, bytes: 0, sha256: String::new(), truncated: false, redacted: false })
     };
-    let collected = run(collectors, &Arc::new(subject(is_hurried)), &mut store).unwrap();
+    let collected = run(collectors, &Arc::new(subject(is_stopping)), &mut store).unwrap();
     collected.into_iter().map(|it| it.reason.unwrap_or(it.outcome.to_string())).collect()
 }
 
@@ -94,7 +99,7 @@ fn a_failing_job_is_looked_for_before_anything_large_is_stored() {
 
 #[test]
 fn a_deadline_counts_from_the_collectors_own_start() {
-    let late = |name| Collector { deadline: TURN * 3, ..collector(name, hang) };
+    let late = |name| Collector { extra_time: TURN * 3, ..collector(name, hang) };
     let start = Instant::now();
     let endings = endings(&[late("first"), late("second"), late("third")], false);
     assert_eq!(endings, ["it did not finish within 300ms"; 3]);

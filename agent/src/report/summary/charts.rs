@@ -4,7 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     archive::Redactor,
-    model::{Quantity, Resource, Series, Status, Timeline},
+    checks,
+    model::{Series, Status, Timeline},
+    view::Plot,
 };
 
 const MIN_SPAN: SignedDuration = SignedDuration::from_mins(1);
@@ -19,7 +21,7 @@ pub(super) struct Chart {
 
 pub(super) struct Line {
     pub(super) name: String,
-    /// Its place among its kind, so that a GPU has the same colour in each plot.
+    /// Its place among its kind, so that a device has the same colour in each plot.
     pub(super) rank: usize,
     /// In the chart's unit, one for each time.
     pub(super) values: Vec<Option<f32>>,
@@ -56,52 +58,30 @@ impl Axis {
 }
 
 pub(super) fn of(timeline: &Timeline, status: &Status, redactor: &Redactor) -> Vec<Chart> {
-    let of_pods = |resource, name| {
-        (Quantity::PodPressure, Some(resource), format!("Pods that waited most for {name}"), "%")
-    };
-    let of_node = |quantity, title: &str, unit| (quantity, None, title.to_owned(), unit);
-    let wanted = [
-        of_node(Quantity::Pressure, "Pressure: time in which some task waited", "%"),
-        of_node(Quantity::Contention, "Contention: waiting that the node is to blame for", "%"),
-        of_pods(Resource::Cpu, "CPU"),
-        of_pods(Resource::Memory, "memory"),
-        of_pods(Resource::Io, "I/O"),
-        of_node(Quantity::GpuTemperature, "GPU temperature", " C"),
-        of_node(Quantity::GpuPower, "GPU power", " W"),
-        of_node(Quantity::GpuUtilization, "GPU utilisation", "%"),
-    ];
-    let gpus: Vec<&Option<String>> = timeline
-        .series
-        .iter()
-        .filter(|series| series.resource.is_none())
-        .map(|series| &series.name)
-        .collect();
-    let chart = |(quantity, resource, title, unit): (Quantity, Option<Resource>, String, &'static str)| {
-        let scale = if unit == "%" { 100.0 } else { 1.0 };
+    let mut devices: Vec<&Option<String>> = Vec::new();
+    for series in timeline.series.iter().filter(|series| series.resource.is_none()) {
+        if !devices.contains(&&series.name) {
+            devices.push(&series.name);
+        }
+    }
+    let chart = |plot: Plot| {
+        let scale = if plot.unit == "%" { 100.0 } else { 1.0 };
+        let name = |series: &Series| match &series.name {
+            Some(name) => (plot.legend)(name, status),
+            None => series.resource.map(|resource| resource.to_string()).unwrap_or_default(),
+        };
         let line = |(index, series): (usize, &Series)| Line {
-            name: redactor.text(&name(series, status)),
-            rank: gpus.iter().position(|&gpu| *gpu == series.name).unwrap_or(index),
+            name: redactor.text(&name(series)),
+            rank: devices.iter().position(|&device| *device == series.name).unwrap_or(index),
             values: series.values.iter().map(|value| value.map(|value| value * scale)).collect(),
             peak: series.peak() * scale,
         };
         let is_wanted = |series: &&Series| {
-            series.quantity == quantity && (resource.is_none() || series.resource == resource)
+            series.quantity == plot.quantity && (plot.resource.is_none() || series.resource == plot.resource)
         };
         let lines: Vec<Line> = timeline.series.iter().filter(is_wanted).enumerate().map(line).collect();
         let peak = lines.iter().map(|line| line.peak).reduce(f32::max)?;
-        Some(Chart { title, unit, top: (peak / 100.0).ceil().max(1.0) * 100.0, lines })
+        Some(Chart { title: plot.title, unit: plot.unit, top: (peak / 100.0).ceil().max(1.0) * 100.0, lines })
     };
-    wanted.into_iter().filter_map(chart).collect()
-}
-
-fn name(series: &Series, status: &Status) -> String {
-    let Some(name) = &series.name else {
-        return series.resource.map(|resource| resource.to_string()).unwrap_or_default();
-    };
-    let gpu = status
-        .sources
-        .gpus()
-        .iter()
-        .find(|gpu| gpu.identity.address.is_some_and(|at| at.to_string() == *name));
-    gpu.map_or_else(|| name.clone(), |gpu| format!("GPU {}", gpu.index))
+    checks::views().flat_map(|view| view.plots()).filter_map(chart).collect()
 }

@@ -1,20 +1,21 @@
 //! A node for a person, the answer first: tables and plots, as text and as a page.
 
 mod charts;
-mod fpga;
 mod page;
 mod plot;
 mod steps;
 mod tables;
 mod text;
 
-use super::Subject;
-use crate::{
-    archive::Redactor,
-    model::{Collected, Mark, Status},
-};
 use charts::Chart;
 use tables::Table;
+
+use crate::{
+    archive::Redactor,
+    checks,
+    model::{Collected, Mark, Status},
+    view::Subject,
+};
 
 /// What both of a report's summaries say, redacted.
 struct Summary {
@@ -49,8 +50,9 @@ pub(super) fn of_report(
     let unredacted = if redactor.is_on() { "" } else { " Redaction is off, so any file may hold secrets." };
     let details = tables::details(status)
         .into_iter()
-        .chain([tables::identities(status), tables::gaps(collectors, redactor.is_on())]);
-    let mut findings = Vec::from(tables::findings(status));
+        .chain(checks::views().flat_map(|view| view.appendices(status)))
+        .chain([tables::gaps(collectors, redactor.is_on())]);
+    let mut findings = tables::findings(status);
     findings.insert(1, steps::table(subject));
     let summary = Summary {
         headline: redactor.text(&tables::headline(status)),

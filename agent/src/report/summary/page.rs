@@ -1,6 +1,6 @@
 //! A summary as one page, which runs no script and loads nothing.
 
-use std::fmt::{self, Write};
+use std::{fmt, fmt::Write};
 
 use super::{
     Summary,
@@ -8,7 +8,7 @@ use super::{
     plot,
     tables::{self, ALARMS, Table},
 };
-use crate::archive::html::{self, escape};
+use crate::archive::{html, html::escape};
 
 pub(super) fn render(summary: &Summary, axis: &Axis) -> String {
     let mut page = String::new();

@@ -1,6 +1,6 @@
 //! A chart as SVG.
 
-use std::fmt::{self, Write};
+use std::{fmt, fmt::Write};
 
 use super::charts::{Axis, Chart, Line};
 use crate::{archive::html::escape, model::Mark};

@@ -5,7 +5,8 @@ use comfy_table::{ColumnConstraint, Width, presets};
 use super::{
     Summary,
     charts::{Axis, Chart, Line},
-    tables::{self, Table},
+    tables,
+    tables::Table,
 };
 
 /// Longer explanations wrap, so that the tables fit a terminal.

@@ -7,12 +7,10 @@ use std::{
     time::Duration,
 };
 
-use crate::model::{Quantity, Resource, Series, Timeline};
+use crate::model::{Series, SeriesKey, Timeline};
 
 pub(super) const SPAN: Duration = Timeline::SPAN.unsigned_abs();
-pub(super) const WORST_PODS: usize = 5;
 
-pub(super) type Key = (Quantity, Option<Resource>, Option<String>);
 type Id = u32;
 
 #[derive(Clone, Default)]
@@ -21,7 +19,7 @@ pub(super) struct Frames {
     frames: VecDeque<(Duration, usize)>,
     points: VecDeque<(Id, f32)>,
     /// With when each last had a point.
-    keys: BTreeMap<Key, (Id, Duration)>,
+    keys: BTreeMap<SeriesKey, (Id, Duration)>,
     last_id: Id,
 }
 
@@ -30,7 +28,7 @@ impl Frames {
         self.frames.back().map(|&(at, _)| at)
     }
 
-    pub(super) fn push(&mut self, at: Duration, points: impl Iterator<Item = (Key, f32)>) {
+    pub(super) fn push(&mut self, at: Duration, points: impl Iterator<Item = (SeriesKey, f32)>) {
         let is_old = |then: Duration| at.saturating_sub(then) > SPAN;
         while let Some((_, count)) = self.frames.pop_front_if(|(then, _)| is_old(*then)) {
             self.points.drain(..count);
@@ -48,7 +46,7 @@ impl Frames {
         self.frames.push_back((at, self.points.len() - earlier));
     }
 
-    /// The frames that `time_of` gives a time. Of the pods, only those that have waited longest in all.
+    /// The frames that `time_of` gives a time. Of a quantity with many series, only those with the highest totals.
     pub(super) fn export<T>(&self, time_of: impl Fn(Duration) -> Option<T>) -> (Vec<T>, Vec<Series>) {
         let mut end = 0;
         let with_points = |&(at, count): &(Duration, usize)| {
@@ -66,23 +64,23 @@ impl Frames {
                 }
             }
         }
-        let series = |((quantity, resource, name), id): (&Key, Id)| {
+        let series = |((quantity, resource, name), id): (&SeriesKey, Id)| {
             let values = columns.remove(&id)?;
             Some(Series { quantity: *quantity, resource: *resource, name: name.clone(), values })
         };
         (times, shown.into_iter().filter_map(series).collect())
     }
 
-    fn shown<'a>(&self, points: impl Iterator<Item = &'a (Id, f32)>) -> BTreeMap<&Key, Id> {
+    fn shown<'a>(&self, points: impl Iterator<Item = &'a (Id, f32)>) -> BTreeMap<&SeriesKey, Id> {
         let mut totals: BTreeMap<Id, f32> = BTreeMap::new();
         points.for_each(|&(id, value)| *totals.entry(id).or_default() += value);
-        let mut used: Vec<(&Key, Id, f32)> =
+        let mut used: Vec<(&SeriesKey, Id, f32)> =
             self.keys.iter().filter_map(|(key, &(id, _))| Some((key, id, *totals.get(&id)?))).collect();
         let mut shown = BTreeMap::new();
         for alike in used.chunk_by_mut(|(a, ..), (b, ..)| (a.0, a.1) == (b.0, b.1)) {
             alike.sort_by(|(.., a), (.., b)| b.total_cmp(a));
             let kept = alike.iter().enumerate();
-            let kept = kept.filter(|(rank, (key, ..))| key.0 != Quantity::PodPressure || *rank < WORST_PODS);
+            let kept = kept.filter(|(rank, (key, ..))| *rank < key.0.max_series);
             shown.extend(kept.map(|(_, &(key, id, _))| (key, id)));
         }
         shown

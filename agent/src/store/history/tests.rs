@@ -1,7 +1,19 @@
-use super::*;
-use crate::model::{Check, KernelLog, PodName, Reading, Stall, State, Verdict, XidCount};
+use std::collections::BTreeMap;
 
-fn waiting(total_microseconds: u64) -> ByResource {
+use super::*;
+use crate::{
+    checks::{
+        self,
+        contention::{
+            PODS, PRESSURE,
+            model::{Pod, Pressure, Stall, Stalls},
+        },
+        nvidia::{XIDS, model::XidCount},
+    },
+    model::{KMSG, KernelLog, PodName, Reading, Resource, State, Verdict},
+};
+
+fn waiting(total_microseconds: u64) -> BTreeMap<Resource, Stalls> {
     let some = Some(Stall { total_microseconds, ..Stall::default() });
     [(Resource::Cpu, Stalls { some, full: None })].into()
 }
@@ -15,25 +27,27 @@ fn status_at(second: u64) -> Status {
         name: Some(PodName::new("a", name)),
         pressure: waiting(second * percent * 10_000),
     };
-    status.sources.pressure =
-        Reading::up(Pressure { resources: waiting(second * 250_000), ..Default::default() });
-    status.sources.pods =
-        Reading::up(vec![pod("lasting", 30), pod(&(second / 10).to_string(), 90), pod("idle", 0)]);
-    status.sources.kmsg = Reading::up(KernelLog::default());
+    let at = Duration::from_secs(second);
+    let pressure = Pressure { resources: waiting(second * 250_000), ..Default::default() };
+    status.sources.set(PRESSURE, Reading::up(pressure), at);
+    let pods = vec![pod("lasting", 30), pod(&(second / 10).to_string(), 90), pod("idle", 0)];
+    status.sources.set(PODS, Reading::up(pods), at);
+    status.sources.set(KMSG, Reading::up(KernelLog::default()), at);
     let address = "0000:1a:00.0".parse().unwrap();
-    status.xids =
-        vec![XidCount { address, code: second as u32, of_switch: false, count: 2, last_seen: status.time }];
+    let xid = XidCount { address, code: second as u32, of_switch: false, count: 2, last_seen: status.time };
+    status.sections.set(XIDS, vec![xid]);
     let state = if second < 7000 { State::Ok } else { State::Problem };
     status.verdicts =
-        vec![Verdict { state, reason: String::new(), ..Verdict::measuring(Check::CpuContention, time) }];
+        vec![Verdict { state, reason: String::new(), ..Verdict::measuring("cpu-contention", time) }];
     status
 }
 
 fn after(seconds: u64) -> (History, Timeline) {
-    let mut history = History::default();
+    let mut recorder = Recorder::new(checks::views().filter_map(|view| view.tracker()).collect());
     for second in 0..=seconds {
-        history.observe(&status_at(second), Duration::from_secs(second), Duration::from_secs(second));
+        recorder.observe(&status_at(second), Duration::from_secs(second));
     }
+    let history = recorder.history;
     let timeline = history.timeline(Duration::from_secs(seconds), status_at(seconds).time);
     (history, timeline)
 }
@@ -45,8 +59,8 @@ fn two_hours_leave_fifteen_minutes_and_the_worst_pods() {
     assert_eq!(history.frames.sizes(), [451, 2 * 451 + 90 * 4, 2 + 90]);
     assert_eq!(timeline.marks.len(), marks::MAX_MARKS + 1);
     assert_eq!([timeline.times[0], timeline.times[450]].map(Timestamp::as_second), [6300, 7200]);
-    assert_eq!(timeline.series[0].values, [Some(0.25); 451]);
-    let pods = &timeline.series[1..];
+    assert_eq!(timeline.series[5].values, [Some(0.25); 451]);
+    let pods = &timeline.series[..5];
     assert_eq!((pods.len(), pods[4].name.as_deref(), pods[4].peak()), (5, Some("a/lasting"), 0.3));
     let first = &timeline.marks[0];
     assert_eq!((first.time.as_second(), first.text.as_str()), (7000, "cpu-contention: problem"));

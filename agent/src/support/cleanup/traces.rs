@@ -6,7 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::Cleanup;
 use crate::{
-    model::{Check, keys, text::counted},
+    checks,
+    model::{check_of_taint, text::counted},
     support::{
         call::{Call, CallError},
         objects::Node,
@@ -16,11 +17,11 @@ use crate::{
 const MAX_CONFLICTS: u32 = 20;
 
 fn is_ours(taint: &&Taint) -> bool {
-    Check::of_taint(&taint.key).is_some()
+    check_of_taint(&taint.key).is_some()
 }
 
 fn our_labels(node: &Node) -> impl Iterator<Item = &String> {
-    node.metadata.labels.keys().filter(|key| keys::is_our_label(key))
+    node.metadata.labels.keys().filter(|key| checks::is_our_label(key))
 }
 
 /// The list of taints is written whole, so the patch is guarded by the version that it was made from.
@@ -52,8 +53,11 @@ impl Cleanup<'_> {
                 }
             }
         }
-        let ours =
-            node.status.conditions.iter().filter(|condition| Check::of_condition(&condition.name).is_some());
+        let ours = node
+            .status
+            .conditions
+            .iter()
+            .filter(|condition| checks::spec_of_condition(&condition.name).is_some());
         let deletions: Vec<Value> = ours.map(|ours| json!({"type": ours.name, "$patch": "delete"})).collect();
         if !deletions.is_empty() {
             self.write(Call::patch(format!("{path}/status"), json!({"status": {"conditions": deletions}})))

@@ -6,7 +6,7 @@ use super::{Gather, node::Visit, outcome::Outcome};
 use crate::{
     archive::html,
     model::{
-        State,
+        State, is_fault_check,
         text::{counted, printable_within},
     },
     support::nodes::NodeView,
@@ -69,7 +69,7 @@ impl<'a> Row<'a> {
         let (has_fault, problems, mut warnings) = match &*visit.told.borrow() {
             Some(told) => (told.has_fault, told.problems.clone(), told.warnings.clone()),
             None => (
-                standing().any(|verdict| verdict.check.resource().is_none()),
+                standing().any(|verdict| is_fault_check(verdict.check)),
                 standing()
                     .map(|verdict| format!("{}, as last written: {}", verdict.check, verdict.message))
                     .collect(),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{NodeView, view::VerdictView};
 use crate::{
-    model::{State, text::printable_within},
+    model::{State, is_fault_check, text::printable_within},
     support::{
         call::CallError,
         columns::{self, Columns},
@@ -42,7 +42,7 @@ fn accelerators(node: &NodeView) -> String {
 fn verdicts(node: &NodeView) -> String {
     let word = |verdict: &VerdictView| match verdict.state {
         State::Ok => None,
-        State::Problem if verdict.check.resource().is_none() => {
+        State::Problem if is_fault_check(verdict.check) => {
             Some(format!("{}={}", verdict.check, verdict.reason))
         }
         State::Problem => Some(verdict.check.to_string()),

@@ -4,7 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::{
-    model::{Check, State, keys},
+    checks::{self, fpga, nvidia::labels},
+    model::{State, check_of_taint},
     support::objects::{self, Condition, Node},
 };
 
@@ -47,7 +48,7 @@ pub(crate) struct Gpus {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct VerdictView {
-    pub(crate) check: Check,
+    pub(crate) check: &'static str,
     pub(crate) state: State,
     pub(crate) reason: String,
     pub(crate) message: String,
@@ -61,7 +62,7 @@ impl VerdictView {
     fn of(condition: &Condition, lost_at: Option<Timestamp>, now: Timestamp) -> Option<Self> {
         let is_stale = |heard: Timestamp| now.duration_since(heard) > SILENT_AFTER || Some(heard) < lost_at;
         Some(Self {
-            check: Check::of_condition(&condition.name)?,
+            check: checks::spec_of_condition(&condition.name)?.id,
             state: match condition.status.as_str() {
                 "True" => State::Problem,
                 "False" => State::Ok,
@@ -82,14 +83,13 @@ fn gpus(node: &Node) -> Option<Gpus> {
     let capacity =
         node.status.capacity.get("nvidia.com/gpu").map(String::as_str).filter(|count| *count != "0");
     let count =
-        label([keys::GPU_COUNT, "nvidia.com/gpu.count"]).or(capacity).and_then(|count| count.parse().ok());
-    let mut signs = OTHERS_GPU_LABELS.into_iter().chain([keys::GPU_PRESENT]);
+        label([labels::COUNT, "nvidia.com/gpu.count"]).or(capacity).and_then(|count| count.parse().ok());
+    let mut signs = OTHERS_GPU_LABELS.into_iter().chain([labels::PRESENT]);
     (count.is_some() || signs.any(|key| node.metadata.label(key).is_some_and(|value| value != "false"))).then(
         || Gpus {
             count,
-            product: label([keys::GPU_PRODUCT, "nvidia.com/gpu.product"]).map(str::to_owned),
-            driver_version: label([keys::GPU_DRIVER, "nvidia.com/cuda.driver-version.full"])
-                .map(str::to_owned),
+            product: label([labels::PRODUCT, "nvidia.com/gpu.product"]).map(str::to_owned),
+            driver_version: label([labels::DRIVER, "nvidia.com/cuda.driver-version.full"]).map(str::to_owned),
         },
     )
 }
@@ -101,8 +101,8 @@ impl NodeView {
         let lost_at = lost.and_then(|lost| lost.last_transition_time);
         let mut verdicts: Vec<_> =
             conditions.iter().filter_map(|it| VerdictView::of(it, lost_at, now)).collect();
-        verdicts.sort_by_key(|verdict| verdict.check);
-        let taints = node.spec.taints.iter().filter(|taint| Check::of_taint(&taint.key).is_some());
+        verdicts.sort_by_key(|verdict| checks::specs().position(|spec| spec.id == verdict.check));
+        let taints = node.spec.taints.iter().filter(|taint| check_of_taint(&taint.key).is_some());
         let (taints, ready): (Vec<_>, _) =
             (taints.map(objects::spell_taint).collect(), objects::is_ready(conditions));
         let cordon = if node.spec.unschedulable { ",SchedulingDisabled" } else { "" };
@@ -114,7 +114,7 @@ impl NodeView {
             os: info.os_image.clone(),
             kernel: info.kernel_version.clone(),
             gpus: gpus(node),
-            fpgas: node.metadata.label(keys::FPGA_COUNT).and_then(|count| count.parse().ok()),
+            fpgas: node.metadata.label(fpga::COUNT_LABEL).and_then(|count| count.parse().ok()),
             has_problem: !taints.is_empty() || verdicts.iter().any(|verdict| verdict.state == State::Problem),
             verdicts,
             taints,

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::workload::Found;
 use crate::{
+    checks::{self, contention::model::PSI_OFF},
     model::{
-        Check, Effect, Named, PSI_OFF,
+        Effect, Named, check_of_taint, is_fault_check,
         text::{counted, some_of},
     },
     support::{
@@ -36,9 +37,9 @@ impl Warning {
     }
 }
 
-fn our_taints(node: &Node, effect: Effect) -> impl Iterator<Item = (Check, &Taint)> {
+fn our_taints(node: &Node, effect: Effect) -> impl Iterator<Item = (&str, &Taint)> {
     let taints = node.spec.taints.iter().filter(move |taint| taint.effect == effect.name());
-    taints.filter_map(|taint| Some((Check::of_taint(&taint.key)?, taint)))
+    taints.filter_map(|taint| Some((check_of_taint(&taint.key)?, taint)))
 }
 
 fn listed(nodes: &[String]) -> String {
@@ -50,9 +51,10 @@ pub(super) async fn find(cluster: &Cluster, operators: &[Found]) -> Vec<Warning>
     let sign = PSI_OFF.split(':').next().unwrap_or(PSI_OFF);
     let take = |page: Vec<Node>| {
         for node in page {
-            let mut ours = node.status.conditions.iter().filter(|it| Check::of_condition(&it.name).is_some());
+            let mut ours =
+                node.status.conditions.iter().filter(|it| checks::spec_of_condition(&it.name).is_some());
             psi_off.extend(ours.any(|it| it.message.contains(sign)).then(|| node.metadata.name.clone()));
-            let has_soft_fault = our_taints(&node, Effect::Soft).any(|(check, _)| check.resource().is_none());
+            let has_soft_fault = our_taints(&node, Effect::Soft).any(|(check, _)| is_fault_check(check));
             softened.extend(has_soft_fault.then(|| node.metadata.name.clone()));
             let is_hard = our_taints(&node, Effect::Hard).next().is_some();
             hard.extend(is_hard.then_some(node));

@@ -15,6 +15,23 @@ groups:
         annotations:
           summary: An FPGA has failed.
           description: "The condition FPGAFault of {{ $labels.node }} says which, and what to do."
+      # These two cover every check that has no alert of its own.
+      - alert: PlimsollFault
+        expr: |-
+          max by (node, check, component, reason, action) (
+            last_over_time(plimsoll_fault{check!~"gpu-fault|fpga-fault"}[2m])
+          ) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: A part of a node has failed.
+          description: "{{ $labels.node }} {{ $labels.component }}: {{ $labels.reason }}, {{ $labels.action }}."
+      - alert: PlimsollWarning
+        expr: max by (node, check, component, reason) (plimsoll_warning{check!="gpu-fault"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A part of a node works, but not as it should.
+          description: "{{ $labels.node }} {{ $labels.component }}: {{ $labels.reason }}."
       - alert: PlimsollGPUWarning
         expr: max by (node, address, reason) (plimsoll_gpu_warning{reason!~"S?Xid.*"}) == 1
         for: 5m

@@ -36,8 +36,9 @@ labels:
 {{- toYaml $texts -}}
 {{- end -}}
 
+{{/* The keys of the agent's taints, as a JSON list. files/checks.yaml is generated from the agent's own list. */}}
 {{- define "plimsoll.taintKeys" -}}
-["plimsoll/cpu-contention", "plimsoll/memory-contention", "plimsoll/io-contention", "plimsoll/gpu-fault", "plimsoll/fpga-fault"]
+{{- (.Files.Get "files/checks.yaml" | fromYaml).taintKeys | toJson -}}
 {{- end -}}
 
 {{- define "plimsoll.unprivileged" -}}

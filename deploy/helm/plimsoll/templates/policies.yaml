@@ -1,6 +1,7 @@
 {{- /* RBAC cannot hold an agent to one Node, or to some keys. These do. */}}
 
 {{- define "plimsoll.policy.node" -}}
+{{- $owned := .Files.Get "files/checks.yaml" | fromYaml -}}
 matchConstraints:
   resourceRules:
     - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status]}
@@ -9,10 +10,10 @@ variables:
   - name: taintKeys
     expression: {{ include "plimsoll.taintKeys" . | squote }}
   - name: conditionTypes
-    expression: '["CPUContention", "MemoryContention", "IOContention", "GPUFault", "FPGAFault"]'
+    expression: {{ $owned.conditionTypes | toJson | squote }}
   - name: labelKeys
     expression: >-
-      "^plimsoll/(hard-taint|gpu[.](present|count|product|memory-mib|driver-version)|nvswitch[.]count|fpga[.](present|count|(interface|afu)[.][0-9a-fA-F]*))$"
+      "^({{ join "|" $owned.labelPatterns }})$"
   {{- range $age, $object := dict "old" "oldObject" "new" "object" }}
   - name: {{ $age }}Labels
     expression: dyn({{ $object }}).metadata.?labels.orValue({})

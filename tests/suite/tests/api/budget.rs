@@ -29,7 +29,7 @@ fn a_node_without_a_slot_is_soft_until_one_is_freed() {
     assert!(scrape.contains("plimsoll_taint_slot_info{slot=\"plimsoll-one-slot-0\"} 1"), "{scrape}");
     assert!(scrape.contains(&format!("{SOFTENED} 0")));
     assert_promtool_is_content(&scrape);
-    assert_metrics_are_documented(&scrape, "docs/metrics.md");
+    assert_metrics_are_documented(&scrape, &["docs/metrics.md", "docs/checks.md"]);
     assert_eq!(kubectl("get node first -o jsonpath={.metadata.labels.plimsoll/hard-taint}"), "true");
 
     let second = troubled(installation, "second");

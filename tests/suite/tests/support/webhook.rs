@@ -68,8 +68,7 @@ fn it_is_ready_once_it_has_both_kinds_and_reloads_its_certificate() {
         assert!(mutate(&review).contains("more than 256 FPGAs"));
         let metrics = curl(&first, "/metrics", None);
         assert_promtool_is_content(metrics.strip_suffix("\n200").unwrap());
-        assert_metrics_are_documented(&metrics, "docs/fpga.md");
-        assert!(exported_metrics(&metrics).keys().eq(documented_metrics("docs/fpga.md").keys()), "{metrics}");
+        assert_metrics_are_documented(&metrics, &["docs/fpga.md"]);
         for series in [
             "_ready 1\n",
             "{kind=\"FpgaRegion\"} 1\n",

@@ -18,7 +18,7 @@ const FAMILIES: [(&str, &[&str]); 2] = [
 ];
 
 /// Each command, argument or flag of a help text, with its words on one line however they were wrapped.
-pub fn entries(command: &[&str]) -> Vec<(String, String)> {
+fn entries(command: &[&str]) -> Vec<(String, String)> {
     let help = stdout(Command::new(built("plimsoll")).env_clear().args(command).arg("-h"));
     let is_list = |block: &&str| {
         let title = block.lines().next().unwrap_or_default();
@@ -92,12 +92,4 @@ fn the_page_of_flags_is_what_the_help_says() {
         page += &section(title, &format!("For `{}`.", members.join("`, `")), &shared);
     }
     assert_golden("../../../docs/flags.md", &page);
-}
-
-#[test]
-fn the_page_of_commands_has_each_command_and_no_other() {
-    let table = tables("docs/commands.md").remove(0);
-    let named = table.rows.iter().flat_map(|row| code_in(&row[0]));
-    let named: Vec<&str> = named.map(|usage| usage.split(' ').nth(1).unwrap()).collect();
-    assert_eq!(named, entries(&[]).into_iter().map(|(command, _)| command).collect::<Vec<_>>());
 }

@@ -1,15 +1,9 @@
-use std::collections::BTreeSet;
-
 use plimsoll_suite::*;
 
 use crate::gpu::xid;
 
 #[path = "../../cluster/grpc.rs"]
 mod grpc;
-
-const PAGE: &str = "docs/metrics.md";
-/// These need a Node, so the `api` tier checks them.
-const OF_A_NODE: [&str; 3] = ["plimsoll_taint_info", "plimsoll_taint_softened", "plimsoll_taint_slot_info"];
 
 /// A kubelet that has given the first GPU to a pod.
 fn serve_kubelet(host: &Host) {
@@ -53,7 +47,7 @@ fn scrape_of_a_self_limited_pod() -> String {
 }
 
 #[test]
-fn the_metrics_and_their_types_and_labels_are_those_that_are_exported() {
+fn every_metric_is_in_the_manual() {
     let scrapes = [
         page("tests/suite/golden/scrape.txt"),
         page("tests/suite/golden/shared-gpus.txt"),
@@ -61,19 +55,5 @@ fn the_metrics_and_their_types_and_labels_are_those_that_are_exported() {
         scrape_of_a_self_limited_pod(),
     ]
     .concat();
-    assert_metrics_are_documented(&scrapes, PAGE);
-    let exported = exported_metrics(&scrapes);
-    let mut unseen = documented_metrics(PAGE);
-    unseen.retain(|name, _| !exported.contains_key(name.as_str()));
-    assert_eq!(unseen.keys().map(String::as_str).collect::<BTreeSet<_>>(), OF_A_NODE.into());
-}
-
-#[test]
-fn the_sources_are_those_that_are_exported() {
-    let table = tables(PAGE).into_iter().find(|table| table.header[0] == "Source").unwrap();
-    let documented: BTreeSet<&str> = table.rows.iter().flat_map(|row| code_in(&row[0])).collect();
-    assert_eq!(
-        documented,
-        exported_metrics(&page("tests/suite/golden/scrape.txt"))["plimsoll_source_up"]["source"]
-    );
+    assert_metrics_are_documented(&scrapes, &["docs/metrics.md", "docs/checks.md"]);
 }

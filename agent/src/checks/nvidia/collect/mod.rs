@@ -1,0 +1,31 @@
+//! What a report has of NVIDIA's driver and its users.
+
+mod driver;
+mod holders;
+mod script;
+
+use super::{directives, settings::NvidiaSettings};
+use crate::view::{Collector, Lasts, Subject};
+
+pub(super) fn all(subject: &Subject) -> Vec<Collector> {
+    // The script has its own deadline. This one is for when even ending it hangs, and a capture may first wait.
+    let runs = if subject.trigger.is_some() { 2 } else { 1 };
+    let extra_time = subject.script.map(|_| script_timeout(subject) * runs).unwrap_or_default();
+    vec![
+        Collector::new("nvidia-driver", driver::files, 2),
+        // A job that has met a fault is about to exit.
+        Collector { lasts: Lasts::Moments, ..Collector::new("gpu-holders", holders::list, 4) },
+        Collector { lasts: Lasts::Moments, ..Collector::new("gpu-holders-commands", holders::commands, 8) },
+        Collector { extra_time, ..Collector::new("nvidia-script", script::run, script::MEBIBYTES + 1) },
+    ]
+}
+
+fn script_timeout(subject: &Subject) -> std::time::Duration {
+    subject.settings.group::<NvidiaSettings>().reports.nvidia_script.timeout
+}
+
+/// Why nothing may use the driver just now.
+fn keep_off_driver(subject: &Subject) -> Option<String> {
+    let released = (subject.latest_status)().node_metadata.as_deref().and_then(directives::release_reason);
+    released.or_else(|| (subject.is_stopping)().then(|| "the agent is stopping".to_owned()))
+}

@@ -1,0 +1,186 @@
+//! NVIDIA GPUs as NVML sees them. Values are in base units. What is unknown is `None`, or has no entry.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{ByName, Named, PciAddress, PodName, named_enum};
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Gpus {
+    pub(crate) driver_version: Option<String>,
+    pub(crate) gpus: Vec<Gpu>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Gpu {
+    /// NVML's index, which `nvidia-smi` shows too.
+    pub(crate) index: u32,
+    #[serde(flatten)]
+    pub(crate) identity: GpuIdentity,
+    #[serde(flatten)]
+    pub(crate) readings: GpuReadings,
+    /// Set when the GPU as a whole does not answer.
+    pub(crate) error: Option<String>,
+    /// Set if NVML says what that error means.
+    pub(crate) trouble: Option<Trouble>,
+    /// Why single values are missing, other than that this GPU does not have them.
+    pub(crate) field_errors: ByName<String>,
+    /// Since the NVML process started.
+    pub(crate) impossible_readings: u64,
+}
+
+named_enum! {
+    Trouble {
+        Lost = "lost",
+        NeedsReset = "needs-reset",
+        /// The agent's own trouble, not the GPU's.
+        NoAccess = "no-access",
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct GpuIdentity {
+    pub(crate) address: Option<PciAddress>,
+    pub(crate) uuid: Option<String>,
+    pub(crate) name: Option<String>,
+    pub(crate) serial: Option<String>,
+    pub(crate) vbios_version: Option<String>,
+    /// The N of `/dev/nvidiaN`.
+    pub(crate) minor: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct GpuReadings {
+    pub(crate) utilization_ratio: Option<f64>,
+    pub(crate) memory_utilization_ratio: Option<f64>,
+    pub(crate) encoder_utilization_ratio: Option<f64>,
+    pub(crate) decoder_utilization_ratio: Option<f64>,
+    #[serde(flatten)]
+    pub(crate) memory: GpuMemory,
+    pub(crate) temperature_celsius: Option<f64>,
+    pub(crate) memory_temperature_celsius: Option<f64>,
+    pub(crate) power_watts: Option<f64>,
+    pub(crate) power_limit_watts: Option<f64>,
+    /// Since the driver last set the GPU up.
+    pub(crate) energy_joules: Option<f64>,
+    pub(crate) clock_hertz: ByName<u64>,
+    pub(crate) throttled: ByName<bool>,
+    pub(crate) throttled_seconds: ByName<f64>,
+    pub(crate) ecc_errors: ByName<u64>,
+    pub(crate) lifetime_ecc_errors: ByName<u64>,
+    pub(crate) remapped_rows: ByName<u64>,
+    pub(crate) row_remap_pending: Option<bool>,
+    pub(crate) row_remap_failed: Option<bool>,
+    pub(crate) retired_pages: ByName<u64>,
+    pub(crate) page_retirement_pending: Option<bool>,
+    pub(crate) recovery_action: Option<Recovery>,
+    pub(crate) pcie: Pcie,
+    pub(crate) nvlink: NvLinks,
+    pub(crate) activity: Activity,
+    pub(crate) vgpu_licensed: Option<bool>,
+    pub(crate) mig_enabled: Option<bool>,
+    pub(crate) mig: Vec<MigInstance>,
+    pub(crate) processes: Vec<GpuProcess>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct GpuMemory {
+    pub(crate) memory_total_bytes: Option<u64>,
+    pub(crate) memory_used_bytes: Option<u64>,
+    pub(crate) memory_free_bytes: Option<u64>,
+    pub(crate) memory_reserved_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Pcie {
+    pub(crate) generation: Option<u32>,
+    pub(crate) max_generation: Option<u32>,
+    pub(crate) lanes: Option<u32>,
+    pub(crate) max_lanes: Option<u32>,
+    pub(crate) replays: Option<u64>,
+}
+
+/// Errors and traffic are sums over all links.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct NvLinks {
+    /// By the link's number. One that sleeps to save power is up.
+    pub(crate) up: ByName<bool>,
+    pub(crate) errors: ByName<u64>,
+    pub(crate) bytes: ByName<u64>,
+    /// In both directions, since the reading before.
+    pub(crate) bytes_per_second: Option<f64>,
+}
+
+/// From GPM, on Hopper and later, as the mean since the reading before.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Activity {
+    pub(crate) ratios: ByName<f64>,
+    pub(crate) pcie_bytes_per_second: ByName<f64>,
+}
+
+/// One compute instance. Memory and activity are those of its GPU instance, which it may share.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct MigInstance {
+    pub(crate) gpu_instance: u32,
+    pub(crate) compute_instance: u32,
+    pub(crate) uuid: Option<String>,
+    /// Of the GPU instance, such as `1g.10gb`.
+    pub(crate) profile: Option<String>,
+    /// The first memory slice that it takes.
+    pub(crate) placement: Option<u32>,
+    #[serde(flatten)]
+    pub(crate) memory: GpuMemory,
+    pub(crate) activity: Activity,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct GpuProcess {
+    pub(crate) pid: u32,
+    pub(crate) gpu_instance: Option<u32>,
+    pub(crate) memory_bytes: Option<u64>,
+    pub(crate) pod: Option<PodName>,
+}
+
+named_enum! {
+    /// What the driver says that a GPU needs, in the order of NVML's numbers.
+    Recovery {
+        None = "none",
+        Reset = "reset",
+        Reboot = "reboot",
+        DrainPeers = "drain-p2p",
+        DrainAndReset = "drain-and-reset",
+        RecoverImex = "recover-imex-domain",
+    }
+}
+
+impl Recovery {
+    pub(crate) fn from_number(number: u64) -> Option<Self> {
+        <Self as Named>::ALL.get(usize::try_from(number).ok()?).copied()
+    }
+}
+
+impl GpuReadings {
+    /// One compute instance for each GPU instance.
+    pub(crate) fn gpu_instances(&self) -> impl Iterator<Item = &MigInstance> {
+        self.mig.chunk_by(|a, b| a.gpu_instance == b.gpu_instance).filter_map(<[_]>::first)
+    }
+}

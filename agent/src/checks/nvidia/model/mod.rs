@@ -1,0 +1,14 @@
+//! The GPU check's data. Whatever derives `Serialize` here is public JSON.
+
+mod allocation;
+mod gpu;
+mod xid;
+
+pub(crate) use allocation::{GpuUser, may_be_gpu};
+pub(crate) use gpu::{
+    Activity, Gpu, GpuIdentity, GpuMemory, GpuProcess, GpuReadings, Gpus, MigInstance, NvLinks, Pcie,
+    Recovery, Trouble,
+};
+pub(crate) use xid::{DriverMessage, Xid, XidCount};
+
+pub(crate) const MAX_GPUS: usize = 256;

@@ -1,0 +1,31 @@
+//! NVIDIA's management library. A call into it can hang in the kernel or crash, so only a child
+//! process of this same binary ever loads it.
+//!
+//! The parent asks for a sample by writing a byte to the child's standard input, and the child
+//! answers with two lines of JSON: the Xids since the last time, which are so safe from a hang in what
+//! follows, and a `Reading<Gpus>`. Closing the input asks the child to leave.
+
+pub(crate) mod child;
+mod hold;
+mod locate;
+pub(crate) mod process;
+mod query;
+mod supervisor;
+
+use std::time::Duration;
+
+pub(super) use locate::operator_root;
+
+use super::NVML;
+use crate::sources::Source;
+
+pub(super) fn source() -> Source {
+    Source::with_shutdown(NVML, "NVIDIA's library. Absent without a GPU, and off while the agent [lets go](gpu-health.md#letting-go-of-the-driver)", supervisor::supervise)
+        .may_be_slow()
+}
+
+/// The child's first argument. The library's path follows, and then the root to enter, if any.
+const CHILD_COMMAND: &str = "nvml-child";
+
+/// How long a child has to shut NVML down. Killing a client in mid-call has frozen GPUs.
+const LEAVE_WITHIN: Duration = Duration::from_secs(2);

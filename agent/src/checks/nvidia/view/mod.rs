@@ -1,0 +1,138 @@
+//! GPUs in the outputs.
+
+mod dcgm;
+mod faults;
+mod history;
+pub(crate) mod labels;
+mod readings;
+mod tables;
+
+use std::{collections::BTreeMap, fmt};
+
+use super::{
+    Compat, GPU_USERS, NVML, SPEC, directives, gpus,
+    settings::{NvidiaSettings, ScriptPolicy},
+};
+use crate::{
+    config::Settings,
+    model::{Finding, NodeMetadata, Snapshot, Status, keys::LabelKey},
+    view::{
+        Collector, DeviceRow, Metrics, NextStep, NodeLabels, Plot, Subject, Table, Tracker, VendorScript,
+        View,
+    },
+};
+
+pub(super) struct NvidiaView;
+
+fn serves_dcgm(settings: &Settings) -> bool {
+    settings.group::<NvidiaSettings>().compat == Compat::DcgmExporter
+}
+
+impl View for NvidiaView {
+    fn metrics(&self, out: &mut Metrics<'_>, status: &Status, settings: &Settings) -> fmt::Result {
+        faults::encode(out, status)?;
+        if let Some(gpus) = status.sources.get(NVML).data() {
+            readings::encode(out, gpus, status.sections.items(GPU_USERS))?;
+        }
+        if serves_dcgm(settings) { dcgm::encode(out, status) } else { Ok(()) }
+    }
+
+    fn counters_without_suffix(&self, settings: &Settings) -> Vec<&'static str> {
+        if serves_dcgm(settings) { dcgm::counters() } else { Vec::new() }
+    }
+
+    fn label_keys(&self) -> &'static [LabelKey] {
+        labels::KEYS
+    }
+
+    fn labels(&self, labels: &mut NodeLabels<'_>, sources: &Snapshot) {
+        labels::set(labels, sources);
+    }
+
+    fn forbids_hard_taints(&self, node_labels: &BTreeMap<String, String>) -> bool {
+        directives::is_upgrading(node_labels)
+    }
+
+    fn node_mistakes(&self, node: &NodeMetadata) -> Vec<String> {
+        directives::expected_gpus(node).err().into_iter().collect()
+    }
+
+    fn alarms(&self, status: &Status) -> Vec<String> {
+        let silent = gpus(&status.sources).iter().filter(|gpu| gpu.error.is_some());
+        silent.map(|gpu| format!("GPU {} DOES NOT ANSWER", gpu.index)).collect()
+    }
+
+    fn accelerator_name(&self) -> Option<&'static str> {
+        Some("NVIDIA GPU")
+    }
+
+    fn devices(&self, status: &Status) -> Vec<DeviceRow> {
+        gpus(&status.sources).iter().map(|gpu| tables::row(gpu, status)).collect()
+    }
+
+    fn gaps(&self, sources: &Snapshot) -> Vec<(&'static str, String)> {
+        let mut gaps = Vec::new();
+        for gpu in gpus(sources) {
+            if let Some(error) = &gpu.error {
+                gaps.push((NVML.name, format!("GPU {} does not answer: {error}", gpu.index)));
+            }
+            for (field, error) in &gpu.field_errors {
+                gaps.push((NVML.name, format!("GPU {} has no {field}: {error}", gpu.index)));
+            }
+        }
+        gaps
+    }
+
+    fn appendices(&self, status: &Status) -> Vec<Table> {
+        vec![tables::identities(status)]
+    }
+
+    fn first_steps(&self, subject: &Subject) -> Vec<NextStep> {
+        let has_fault = subject.status.faults().any(|fault| fault.check == SPEC.id);
+        let policy = subject.settings.group::<NvidiaSettings>().reports.nvidia_script.run;
+        if !has_fault || subject.script.is_some() || policy == ScriptPolicy::Never {
+            return Vec::new();
+        }
+        let command = "plimsoll report --nvidia-script=safe --file report.tar.gz".to_owned();
+        vec![NextStep { what: "Save the driver's dump".to_owned(), command: Some(command) }]
+    }
+
+    fn reset_command(&self, fault: &Finding) -> Option<String> {
+        fault.component.address.map(|address| format!("nvidia-smi --gpu-reset -i {address}"))
+    }
+
+    fn part_name(&self, fault: &Finding) -> String {
+        fault.component.address.map_or("the GPU".to_owned(), |address| format!("the GPU at {address}"))
+    }
+
+    fn reading_files(&self) -> &'static [(&'static str, &'static str)] {
+        &[(NVML.name, "gpu.json")]
+    }
+
+    #[cfg(target_os = "linux")]
+    fn collectors(&self, subject: &Subject) -> Vec<Collector> {
+        super::collect::all(subject)
+    }
+
+    /// The GPU Operator's, from its chart and on OpenShift.
+    fn log_namespaces(&self) -> &'static [&'static str] {
+        &["gpu-operator", "nvidia-gpu-operator"]
+    }
+
+    fn vendor_script(&self, settings: &Settings) -> Option<VendorScript> {
+        let script = settings.group::<NvidiaSettings>().reports.nvidia_script.clone();
+        Some(VendorScript {
+            refusal: (script.run == ScriptPolicy::Never).then_some("reports.nvidiaScript.run is never"),
+            timeout: script.timeout,
+            trigger: (script.run == ScriptPolicy::OnFault).then_some(SPEC.id),
+        })
+    }
+
+    fn tracker(&self) -> Option<Box<dyn Tracker>> {
+        Some(Box::<history::GpuTracker>::default())
+    }
+
+    fn plots(&self) -> Vec<Plot> {
+        history::plots()
+    }
+}

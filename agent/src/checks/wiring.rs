@@ -1,0 +1,150 @@
+//! What follows from the list of checks.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use regex::{Regex, RegexSet};
+
+use super::{ALL, Module, Need};
+use crate::{
+    config::{Schema, Settings},
+    engine::{Engine, Now, Saved, Subscriber},
+    model::{KMSG, KUBELET, NODE, PCI, PciKind, Snapshot, Spec, Status, keys},
+    sources::{self, Absence, Source, pci::PciClass},
+    view::{VendorScript, View},
+};
+
+pub(crate) fn modules() -> impl Iterator<Item = &'static dyn Module> {
+    ALL.iter().map(|&(_, module)| module)
+}
+
+/// By the names of their folders, for outputs whose order must not change when the list does.
+pub(crate) fn modules_by_name() -> BTreeMap<&'static str, &'static dyn Module> {
+    ALL.iter().copied().collect()
+}
+
+pub(crate) fn views() -> impl Iterator<Item = &'static dyn View> {
+    modules().map(Module::view)
+}
+
+pub(crate) fn specs() -> impl Iterator<Item = &'static Spec> {
+    modules().flat_map(Module::specs)
+}
+
+/// `None` for a check of another release.
+pub(crate) fn spec(id: &str) -> Option<&'static Spec> {
+    specs().find(|spec| spec.id == id)
+}
+
+pub(crate) fn spec_of_condition(condition: &str) -> Option<&'static Spec> {
+    specs().find(|spec| spec.condition == condition)
+}
+
+pub(crate) fn module_of(check: &str) -> Option<&'static dyn Module> {
+    modules().find(|module| module.specs().iter().any(|spec| spec.id == check))
+}
+
+/// Every label that the agent owns.
+pub(crate) fn label_keys() -> impl Iterator<Item = keys::LabelKey> {
+    [keys::LabelKey::Exact(keys::HARD_TAINT)].into_iter().chain(views().flat_map(View::label_keys).copied())
+}
+
+pub(crate) fn is_our_label(key: &str) -> bool {
+    label_keys().any(|ours| ours.matches(key))
+}
+
+pub(crate) fn schema() -> Schema {
+    Schema::new(specs(), modules().filter_map(Module::settings))
+}
+
+pub(crate) fn vendor_script(settings: &Settings) -> Option<VendorScript> {
+    views().find_map(|view| view.vendor_script(settings))
+}
+
+impl Need {
+    pub(crate) fn source_name(&self) -> &'static str {
+        match self {
+            Self::Own(source) => source.name,
+            Self::Pci(_) => PCI.name,
+            Self::KernelLog(_) => KMSG.name,
+            Self::PodResources(_) => KUBELET.name,
+        }
+    }
+
+    pub(crate) fn pci_classes(&self) -> &'static [PciClass] {
+        if let Self::Pci(classes) = self { classes } else { &[] }
+    }
+
+    fn pattern(&self) -> Option<&'static str> {
+        if let Self::KernelLog(pattern) = self { Some(pattern) } else { None }
+    }
+}
+
+fn needs() -> impl Iterator<Item = Need> {
+    modules_by_name().into_values().flat_map(Module::needs)
+}
+
+pub(crate) fn pci_classes() -> Vec<PciClass> {
+    needs().flat_map(|need| need.pci_classes()).cloned().collect()
+}
+
+pub(crate) fn kernel_log_patterns() -> Result<RegexSet, regex::Error> {
+    RegexSet::new(needs().filter_map(|need| need.pattern()))
+}
+
+/// Every source, each once. A shared one serves all who subscribe to it.
+pub(crate) fn sources() -> Result<Vec<Source>, regex::Error> {
+    let mut all: Vec<Source> = Vec::new();
+    for need in needs() {
+        if all.iter().any(|source| source.name == need.source_name()) {
+            continue;
+        }
+        all.push(match need {
+            Need::Own(source) => source,
+            Need::Pci(_) => sources::pci::source(pci_classes()),
+            #[cfg(target_os = "linux")]
+            Need::KernelLog(_) => sources::kmsg::source(kernel_log_patterns()?),
+            #[cfg(not(target_os = "linux"))]
+            Need::KernelLog(_) => continue,
+            Need::PodResources(_) => {
+                let wanted = needs().filter_map(|need| match need {
+                    Need::PodResources(devices) => Some(devices),
+                    _ => None,
+                });
+                sources::kubelet::source(wanted.collect())
+            }
+        });
+    }
+    let node = Source::read_with(
+        NODE,
+        "The agent's Node. Failed also while a write to it, or a call about the slots, fails. Absent for an agent that runs alone",
+        NODE.name,
+    );
+    all.push(node.when_absent(Absence::Unlisted).may_be_slow());
+    Ok(all)
+}
+
+/// What is missing from the sources that are up, by source.
+pub(crate) fn gaps(sources: &Snapshot) -> Vec<(&'static str, String)> {
+    let unclassified = sources.pci_devices(PciKind::UNKNOWN);
+    let of_bus =
+        unclassified.map(|device| (PCI.name, format!("cannot read the class or ids of {}", device.address)));
+    of_bus.chain(views().flat_map(|view| view.gaps(sources))).collect()
+}
+
+/// An engine with every check's rule, before any of `sources` has been read. `saved` then says what was damaged.
+pub(crate) fn engine(
+    sources: &[Source],
+    settings: Arc<Settings>,
+    mut status: Status,
+    saved: &mut Saved,
+    now: Now,
+) -> Result<Engine, regex::Error> {
+    sources.iter().for_each(|source| source.set_pending(&mut status.sources));
+    let subscribe = |module: &dyn Module| {
+        let needs = module.needs();
+        let kernel_log = needs.iter().find_map(Need::pattern).map(Regex::new).transpose()?;
+        Ok(Subscriber::new(module.rule(saved), needs.iter().map(Need::source_name).collect(), kernel_log))
+    };
+    let subscribers = modules().map(subscribe).collect::<Result<_, regex::Error>>()?;
+    Ok(Engine::new(subscribers, settings, saved.document.clone(), status, now))
+}

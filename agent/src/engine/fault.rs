@@ -1,0 +1,223 @@
+//! A fault and its causes. These are stored in the state file, so their format may only grow.
+
+use std::{
+    fmt,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::model::{Action, Component, ErrorCode, Finding, PodName, UnknownFields, text::printable};
+
+const MAX_PODS_NAMED: usize = 3;
+
+/// One of the things that a check can find wrong. It is displayed as one word for programs.
+pub(crate) trait Reason:
+    Copy + PartialEq + fmt::Display + Serialize + DeserializeOwned + Send
+{
+    /// An event happens once, as a line in a log does. Otherwise it is a state, which a rule reports for as
+    /// long as it lasts, and which also ends when the rule reports it absent.
+    fn is_event(self) -> bool;
+
+    /// The least repair that ends a cause with this reason and action.
+    fn ends(self, action: Action) -> Ends;
+
+    /// Whether its action replaces that of `other`, as a driver's own request does a guess from a table.
+    fn overrides(self, _other: Self) -> bool {
+        false
+    }
+
+    fn error_code(self) -> Option<ErrorCode> {
+        None
+    }
+}
+
+/// What ends a cause, from least to most. Each is also ended by those after it, and by an acknowledgement.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) enum Ends {
+    /// The part has been reset, and works.
+    Reset,
+    /// The node has been rebooted, and the part works.
+    Reboot,
+    /// The part has another UUID.
+    NewPart,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(untagged)]
+enum Origin<R> {
+    Known(R),
+    /// A reason of another release, as that release stored it.
+    Unknown(Value),
+}
+
+/// One thing that is wrong with a part.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub(crate) struct Cause<R> {
+    origin: Origin<R>,
+    pub(crate) action: Action,
+    /// What happened, as a clause of the message.
+    pub(crate) text: String,
+    #[serde(flatten)]
+    unknown: UnknownFields,
+}
+
+impl<R: Reason> Cause<R> {
+    pub(crate) fn new(reason: R, action: Action, text: impl Into<String>) -> Self {
+        Self { origin: Origin::Known(reason), action, text: text.into(), unknown: UnknownFields::new() }
+    }
+
+    /// `None` for a reason of another release.
+    pub(crate) fn reason(&self) -> Option<R> {
+        match self.origin {
+            Origin::Known(reason) => Some(reason),
+            Origin::Unknown(_) => None,
+        }
+    }
+
+    pub(crate) fn has_reason_of(&self, other: &Self) -> bool {
+        self.origin == other.origin
+    }
+
+    /// The reason as one word.
+    pub(crate) fn name(&self) -> String {
+        match &self.origin {
+            Origin::Known(reason) => reason.to_string(),
+            Origin::Unknown(stored) => printable(&name_in(stored)),
+        }
+    }
+
+    /// No rule here reports a reason of another release, so it lasts as an event does.
+    pub(super) fn is_event(&self) -> bool {
+        self.reason().is_none_or(R::is_event)
+    }
+
+    /// A reason of another release ends with the repair that its action asks for.
+    pub(super) fn ends(&self) -> Ends {
+        match (self.reason(), self.action) {
+            (Some(reason), action) => reason.ends(action),
+            (None, Action::None | Action::RestartJob | Action::Reset) => Ends::Reset,
+            (None, Action::Reboot) => Ends::Reboot,
+            (None, Action::Other(_) | Action::Replace) => Ends::NewPart,
+        }
+    }
+}
+
+/// A reason is stored as a word, as a word under a tag, or as a code under a tag.
+fn name_in(stored: &Value) -> String {
+    match (stored, stored.as_object().and_then(|tagged| tagged.iter().next())) {
+        (Value::String(name), _) | (_, Some((_, Value::String(name)))) => name.clone(),
+        (_, Some((tag, Value::Number(code)))) => format!("{tag}{code}"),
+        (_, Some((tag, _))) => tag.clone(),
+        (_, None) => "Unknown".to_owned(),
+    }
+}
+
+/// A component, with what is known of it now.
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    pub(crate) component: Component,
+    /// As messages name it.
+    pub(crate) name: String,
+    pub(crate) uuid: Option<String>,
+    pub(crate) serial: Option<String>,
+    /// How many parts of its kind the node has.
+    pub(crate) peers: usize,
+    /// A counter that starts again when the part is reset, as last read.
+    pub(crate) reset_counter: Option<f64>,
+}
+
+impl Part {
+    pub(crate) fn new(component: Component, name: String) -> Self {
+        Self { component, name, uuid: None, serial: None, peers: 0, reset_counter: None }
+    }
+}
+
+/// All that is wrong with one component.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Fault<R> {
+    pub(super) id: String,
+    pub(super) check: String,
+    #[serde(flatten)]
+    pub(crate) component: Component,
+    pub(super) uuid: Option<String>,
+    pub(super) serial: Option<String>,
+    /// As messages name it.
+    pub(super) device: String,
+    pub(crate) causes: Vec<Cause<R>>,
+    pub(super) pods: Vec<PodName>,
+    pub(super) since: Timestamp,
+    pub(super) first_boot_id: String,
+    /// How many parts of its kind the node had when the fault was raised.
+    pub(crate) peers: usize,
+    /// The boot in which a cause was last seen.
+    pub(super) boot_id: String,
+    /// The last value of the part's reset counter. A drop means that it was reset.
+    #[serde(rename = "odometer")]
+    pub(super) reset_counter: Option<f64>,
+    /// Whether there has been proof of a reset since the last cause came.
+    pub(super) was_reset: bool,
+    #[serde(flatten)]
+    pub(super) unknown: UnknownFields,
+}
+
+impl<R: Reason> Fault<R> {
+    /// The most that any cause calls for, leaving out those that another overrides.
+    pub(crate) fn action(&self) -> Action {
+        let is_overridden = |reason: R| {
+            self.causes.iter().filter_map(Cause::reason).any(|stronger| stronger.overrides(reason))
+        };
+        let counted = self.causes.iter().filter(|cause| !cause.reason().is_some_and(is_overridden));
+        counted.map(|cause| cause.action).max().unwrap_or(Action::None)
+    }
+
+    pub(super) fn finding(&self) -> Finding {
+        // Of the worst causes, the first is nearest to the root of it.
+        let worst = self.causes.iter().rev().max_by_key(|cause| cause.action);
+        let what: Vec<&str> = self.causes.iter().map(|cause| cause.text.as_str()).collect();
+        let serial = self.serial.as_ref().filter(|_| self.action() == Action::Replace);
+        let serial = serial.map(|serial| format!(" (serial number {serial})")).unwrap_or_default();
+        let message = message(&self.device, &what.join("; "), &self.pods, self.action());
+        Finding {
+            id: self.id.clone(),
+            check: self.check.clone(),
+            component: self.component.clone(),
+            uuid: self.uuid.clone(),
+            reason: worst.map(Cause::name).unwrap_or_default(),
+            action: self.action(),
+            message: format!("{message}{serial} [{}]", self.id),
+            pods: self.pods.clone(),
+            since: self.since,
+            error_code: self.causes.iter().rev().find_map(|cause| cause.reason()?.error_code()),
+            unknown: UnknownFields::new(),
+        }
+    }
+}
+
+pub(super) fn new_id(component: &Component, reason: &str, now: Timestamp) -> String {
+    let mut hasher = DefaultHasher::new();
+    (component.to_string(), reason, now).hash(&mut hasher);
+    format!("f-{:08x}", hasher.finish() as u32)
+}
+
+/// Which part, what happened, which pods were hit, and what to do.
+pub(super) fn message(part: &str, what: &str, pods: &[PodName], action: Action) -> String {
+    let names: Vec<String> = pods.iter().take(MAX_PODS_NAMED).map(PodName::to_string).collect();
+    let hit = match pods.len().saturating_sub(MAX_PODS_NAMED) {
+        _ if pods.is_empty() => String::new(),
+        0 => format!("; pods hit: {}", names.join(", ")),
+        more => format!("; pods hit: {} and {more} more", names.join(", ")),
+    };
+    let next_step = match &action {
+        Action::None => "this sets no taint",
+        Action::RestartJob => "restart the job; the device stays usable",
+        Action::Reset => "reset it",
+        Action::Reboot => "reboot the node",
+        Action::Other(name) => name,
+        Action::Replace => "replace it",
+    };
+    format!("{part}: {what}{hit}; {next_step}")
+}

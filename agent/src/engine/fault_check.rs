@@ -1,0 +1,286 @@
+//! What every check of faults has in common: its stored ledger, its place in the kernel log,
+//! acknowledgements, taking over from an earlier agent, and its verdict.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{
+    Context, Fault, Ledger, Output, Reason, Rule, Saved, StateDocument, StateSection, Warning,
+    ledger::Silence,
+};
+use crate::{
+    config::Settings,
+    model::{
+        Action, Component, Finding, NodeMetadata, Sections, Spec, State, UnknownFields, Verdict,
+        text::printable_within,
+    },
+};
+
+/// A condition's message gives the faults after these by their part, action and id alone.
+const MAX_FAULTS_IN_FULL: usize = 4;
+const MAX_MESSAGE_LENGTH: usize = 4096;
+
+/// What is particular to one check of faults. It does no I/O and reads no clock.
+pub(crate) trait FaultRule: Send + Sized + 'static {
+    type Reason: Reason;
+    /// What it must not forget when the agent restarts. It is stored, and starts afresh in each boot.
+    type Memory: Clone + Default + Serialize + DeserializeOwned;
+
+    const SPEC: &'static Spec;
+    const STATE: StateSection = StateSection::Named(Self::SPEC.id);
+
+    fn new(memory: Self::Memory) -> Self;
+
+    fn memory(&self) -> &Self::Memory;
+
+    /// Tells `ledger` what the readings show. `log` has the subscribed records that it has not seen in this boot.
+    ///
+    /// It also runs while the check is disabled, so that it can go on counting. What it raises is then dropped.
+    fn assess(
+        &mut self,
+        ledger: &mut Ledger<Self::Reason>,
+        log: &[LogLine<'_>],
+        context: &Context<'_>,
+    ) -> Assessment;
+
+    /// Someone has ended the component's fault by hand.
+    fn acknowledged(&mut self, _component: &Component) {}
+
+    /// Whether a fault that only the Node remembers is over, given that the rule finds none.
+    /// `message` is that of the Node's condition.
+    fn disproves(&self, _message: &str, _context: &Context<'_>) -> bool {
+        true
+    }
+}
+
+/// A record of the kernel log.
+pub(crate) struct LogLine<'a> {
+    pub(crate) text: &'a str,
+    /// Whether it was written before the check first read this boot's log, and so may be about something
+    /// that has since been mended.
+    pub(crate) is_backlog: bool,
+}
+
+/// A check's verdict if it has no fault. Each text is the verdict's message.
+pub(crate) enum Conclusion {
+    /// Its sources have not been read yet.
+    Pending,
+    Healthy(String),
+    NoDevice(String),
+    Unknown(String),
+}
+
+/// What a rule finds beside faults.
+pub(crate) struct Assessment {
+    pub(crate) conclusion: Conclusion,
+    pub(crate) warnings: Vec<Warning>,
+    /// Its own fields of the status.
+    pub(crate) sections: Sections,
+}
+
+impl From<Conclusion> for Assessment {
+    fn from(conclusion: Conclusion) -> Self {
+        Self { conclusion, warnings: Vec::new(), sections: Sections::default() }
+    }
+}
+
+/// A check's section of the state file.
+#[derive(Deserialize, Serialize)]
+#[serde(default, bound = "R: Reason, M: Default + Serialize + DeserializeOwned")]
+struct Stored<R, M> {
+    faults: Vec<StoredFault<R>>,
+    boot: Boot<M>,
+}
+
+impl<R, M: Default> Default for Stored<R, M> {
+    fn default() -> Self {
+        Self { faults: Vec::new(), boot: Boot::default() }
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(untagged)]
+enum StoredFault<R> {
+    Read(Box<Fault<R>>),
+    Unreadable(Value),
+}
+
+/// What holds only until the next reboot.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Boot<M> {
+    id: String,
+    #[serde(flatten)]
+    cursor: Cursor,
+    silenced: Vec<Silence>,
+    #[serde(flatten)]
+    memory: M,
+    #[serde(flatten)]
+    unknown: UnknownFields,
+}
+
+/// How far a check has read this boot's kernel log. Each check has its own, which is saved with the faults
+/// that the records raised. So a check that is new in a release still gets the backlog.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Cursor {
+    has_read_backlog: bool,
+    /// The sequence number of the last record that was taken into account.
+    last_record: Option<u64>,
+}
+
+/// Makes a [`Rule`] of a [`FaultRule`].
+pub(crate) struct FaultCheck<R: FaultRule> {
+    rule: R,
+    ledger: Ledger<R::Reason>,
+    cursor: Cursor,
+    warnings: Vec<Finding>,
+    verdict: Verdict,
+    /// What the Node said at the start. It stands until this agent can tell for itself.
+    adopted: Option<Verdict>,
+    /// The ids of the faults in the state file. About those, the ledger knows more than the Node.
+    restored_ids: Vec<String>,
+    // What another release has stored in this check's section.
+    foreign_faults: Vec<Value>,
+    unknown_boot_fields: UnknownFields,
+}
+
+impl<R: FaultRule> FaultCheck<R> {
+    pub(crate) fn restore(saved: &mut Saved) -> Box<dyn Rule> {
+        let check = R::SPEC.id;
+        let Stored { faults: stored, mut boot } = saved.read::<Stored<R::Reason, R::Memory>>(R::STATE, check);
+        if let Some(id) = saved.boot_id.clone().filter(|id| *id != boot.id) {
+            boot = Boot { id, ..Boot::default() };
+        }
+        let (mut faults, mut foreign_faults) = (Vec::new(), Vec::new());
+        for fault in stored {
+            match fault {
+                StoredFault::Read(fault) if fault.check == check => faults.push(*fault),
+                StoredFault::Unreadable(fault) if fault.get("check").is_none_or(|of| of == check) => {
+                    saved.damage.push(format!("a fault of {check} is damaged"));
+                }
+                foreign => foreign_faults.extend(serde_json::to_value(foreign)),
+            }
+        }
+        Box::new(Self {
+            rule: R::new(boot.memory),
+            restored_ids: faults.iter().map(|fault| fault.id.clone()).collect(),
+            ledger: Ledger { check, boot_id: boot.id, faults, silences: boot.silenced },
+            cursor: boot.cursor,
+            warnings: Vec::new(),
+            verdict: Verdict::measuring(check, saved.time),
+            adopted: None,
+            foreign_faults,
+            unknown_boot_fields: boot.unknown,
+        })
+    }
+
+    /// The records after the cursor, which moves past them.
+    fn unread<'a>(&mut self, context: &Context<'a>) -> Vec<LogLine<'a>> {
+        let Some(batch) = context.kernel_log else { return Vec::new() };
+        let mut lines = Vec::new();
+        for record in &batch.records {
+            if self.cursor.last_record < Some(record.sequence) {
+                self.cursor.last_record = Some(record.sequence);
+                lines.push(LogLine { text: &record.text, is_backlog: !self.cursor.has_read_backlog });
+            }
+        }
+        self.cursor.has_read_backlog |= batch.is_drained;
+        lines
+    }
+
+    /// The verdict from this agent's own readings.
+    fn own_verdict(&self, conclusion: Conclusion, now: Timestamp) -> Verdict {
+        let (check, faults) = (R::SPEC.id, &self.ledger.faults);
+        let since = faults.iter().map(|fault| fault.since).min().unwrap_or(now);
+        let verdict = match (faults.iter().map(Fault::action).max(), conclusion) {
+            (Some(action), _) => Verdict {
+                action: Some(action),
+                ..Verdict::new(check, State::Problem, &action.to_string(), describe(faults), since)
+            },
+            (None, Conclusion::Pending) => Verdict::measuring(check, since),
+            (None, Conclusion::Healthy(text)) => Verdict::new(check, State::Ok, "NoFault", text, since),
+            (None, Conclusion::NoDevice(text)) => {
+                Verdict::new(check, State::Ok, Verdict::NO_DEVICE, text, since)
+            }
+            (None, Conclusion::Unknown(text)) => {
+                Verdict::new(check, State::Unknown, Verdict::CANNOT_MEASURE, text, since)
+            }
+        };
+        if verdict.state == self.verdict.state {
+            Verdict { since: self.verdict.since, ..verdict }
+        } else {
+            verdict
+        }
+    }
+}
+
+impl<R: FaultRule> Rule for FaultCheck<R> {
+    fn assess(&mut self, context: &Context<'_>) -> Output {
+        let (check, now) = (R::SPEC.id, context.now.time);
+        let acknowledged = context.node.map(NodeMetadata::acknowledged).unwrap_or_default();
+        for component in self.ledger.acknowledge(&acknowledged) {
+            self.rule.acknowledged(&component);
+        }
+        self.adopted.take_if(|adopted| names_any_of(adopted, &acknowledged));
+
+        let log = self.unread(context);
+        let Assessment { conclusion, warnings, sections } = self.rule.assess(&mut self.ledger, &log, context);
+        if !context.settings.check(R::SPEC).enabled {
+            self.ledger.faults.clear();
+            self.warnings.clear();
+            self.adopted = None;
+            self.verdict = Verdict::measuring(check, now);
+            return Output { sections, ..Output::default() };
+        }
+        self.warnings = warnings.into_iter().map(|it| it.finding(check, &self.warnings, now)).collect();
+
+        let own = self.own_verdict(conclusion, now);
+        self.adopted.take_if(|adopted| match own.state {
+            State::Problem => true,
+            State::Ok => self.rule.disproves(&adopted.message, context),
+            State::Unknown => false,
+        });
+        self.verdict = self.adopted.clone().unwrap_or(own);
+        let findings = self.ledger.faults.iter().map(Fault::finding).chain(self.warnings.clone()).collect();
+        Output { verdicts: vec![self.verdict.clone()], findings, sections, is_warming_up: false }
+    }
+
+    /// The condition is all that the Node keeps of a fault: its reason is the action, and its message has the
+    /// ids. Without an id nobody could acknowledge the fault, so a bare taint is not taken over.
+    fn adopt(&mut self, standing: &Verdict, _: &Settings) {
+        let action = Action::try_from(standing.reason.clone()).ok().filter(|action| match action {
+            Action::Other(_) => standing.message.contains("[f-"),
+            known => known.is_fault(),
+        });
+        if standing.check == R::SPEC.id && action.is_some() && !names_any_of(standing, &self.restored_ids) {
+            self.adopted = Some(Verdict { action, ..standing.clone() });
+        }
+    }
+
+    fn save(&self, state: &mut StateDocument) {
+        let own = self.ledger.faults.iter().map(|fault| StoredFault::Read(Box::new(fault.clone())));
+        let foreign = self.foreign_faults.iter().cloned().map(StoredFault::Unreadable);
+        let boot = Boot {
+            id: self.ledger.boot_id.clone(),
+            cursor: self.cursor,
+            silenced: self.ledger.silences.clone(),
+            memory: self.rule.memory().clone(),
+            unknown: self.unknown_boot_fields.clone(),
+        };
+        R::STATE.write(state, &Stored { faults: own.chain(foreign).collect(), boot });
+    }
+}
+
+fn names_any_of(verdict: &Verdict, ids: &[String]) -> bool {
+    ids.iter().any(|id| verdict.message.contains(&format!("[{id}]")))
+}
+
+/// The message of the verdict and the condition.
+fn describe<R: Reason>(faults: &[Fault<R>]) -> String {
+    let in_full = faults.iter().take(MAX_FAULTS_IN_FULL).map(|fault| fault.finding().message);
+    let rest = faults.iter().skip(MAX_FAULTS_IN_FULL);
+    let in_short = rest.map(|fault| format!("{}: {} [{}]", fault.device, fault.action(), fault.id));
+    printable_within(&in_full.chain(in_short).collect::<Vec<_>>().join(". "), MAX_MESSAGE_LENGTH)
+}

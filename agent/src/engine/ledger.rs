@@ -1,0 +1,196 @@
+//! How a fault is raised, escalates and ends.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::fault::{Cause, Ends, Fault, Part, Reason, new_id};
+use crate::model::{Action, Component, PodName, UnknownFields};
+
+const MAX_FAULTS: usize = 256;
+const MAX_CAUSES: usize = 8;
+/// Of one finding.
+pub(crate) const MAX_PODS: usize = 16;
+/// For how long a fault that found no pods takes those that turn up. The kubelet's answer may come after it.
+const PODS_MAY_FOLLOW: SignedDuration = SignedDuration::from_secs(15);
+
+/// What the latest readings show of one component. A state that is in neither list is unknown.
+#[derive(Clone)]
+pub(crate) struct Observation<R> {
+    pub(crate) present: Vec<Cause<R>>,
+    pub(crate) absent: Vec<R>,
+    /// Whether it is known to work, as far as can be asked. A repair ends a cause only then.
+    pub(crate) works: bool,
+    pub(crate) uuid: Option<String>,
+    pub(crate) reset_counter: Option<f64>,
+}
+
+impl<R> Default for Observation<R> {
+    fn default() -> Self {
+        Self { present: Vec::new(), absent: Vec::new(), works: false, uuid: None, reset_counter: None }
+    }
+}
+
+/// A state that was acknowledged. It raises nothing for as long as it lasts without a break.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub(super) struct Silence {
+    #[serde(flatten)]
+    component: Component,
+    #[serde(rename = "sign")]
+    reason: String,
+    /// The same state is raised again if it calls for more than this.
+    action: Action,
+}
+
+/// The faults of one check. A component has one fault, however many causes.
+pub(crate) struct Ledger<R> {
+    pub(super) check: &'static str,
+    pub(super) boot_id: String,
+    /// From any boot.
+    pub(super) faults: Vec<Fault<R>>,
+    /// From this boot.
+    pub(super) silences: Vec<Silence>,
+}
+
+impl<R: Reason> Ledger<R> {
+    pub(crate) fn faults(&self) -> &[Fault<R>] {
+        &self.faults
+    }
+
+    pub(crate) fn fault(&self, component: &Component) -> Option<&Fault<R>> {
+        self.faults.iter().find(|fault| fault.component == *component)
+    }
+
+    fn fault_mut(&mut self, component: &Component) -> Option<&mut Fault<R>> {
+        self.faults.iter_mut().find(|fault| fault.component == *component)
+    }
+
+    /// Whether it was raised in an earlier boot.
+    pub(crate) fn has_survived_reboot(&self, fault: &Fault<R>) -> bool {
+        fault.first_boot_id != self.boot_id
+    }
+
+    /// Ends the causes that `seen` disproves, and raises those that it shows.
+    pub(crate) fn observe(&mut self, part: &Part, seen: &Observation<R>, pods: &[PodName], now: Timestamp) {
+        self.heal(&part.component, seen);
+        for cause in &seen.present {
+            self.raise(part, cause.clone(), pods, now);
+        }
+        self.add_late_pods(&part.component, pods, now);
+    }
+
+    /// Adds a cause to the part's fault. The fault gets a new id if it now calls for more, so that an
+    /// acknowledgement of the milder one does not hide it.
+    pub(crate) fn raise(&mut self, part: &Part, cause: Cause<R>, pods: &[PodName], now: Timestamp) {
+        let silences = |silence: &Silence| {
+            silence.component == part.component
+                && silence.reason == cause.name()
+                && cause.action <= silence.action
+        };
+        if self.silences.iter().any(silences) {
+            return;
+        }
+        let (boot_id, id) = (self.boot_id.clone(), new_id(&part.component, &cause.text, now));
+        if self.fault(&part.component).is_none() && self.faults.len() < MAX_FAULTS {
+            self.faults.push(Fault {
+                id: id.clone(),
+                check: self.check.to_owned(),
+                component: part.component.clone(),
+                uuid: part.uuid.clone(),
+                serial: part.serial.clone(),
+                device: part.name.clone(),
+                causes: Vec::new(),
+                pods: pods.iter().take(MAX_PODS).cloned().collect(),
+                since: now,
+                first_boot_id: boot_id.clone(),
+                peers: part.peers,
+                boot_id: boot_id.clone(),
+                reset_counter: None,
+                was_reset: false,
+                unknown: UnknownFields::new(),
+            });
+        }
+        let Some(fault) = self.fault_mut(&part.component) else { return };
+        let before = fault.action();
+        fault.boot_id = boot_id;
+        if cause.is_event() || !fault.causes.iter().any(|known| known.has_reason_of(&cause)) {
+            fault.was_reset = false;
+            fault.reset_counter = part.reset_counter;
+        }
+        let has_room = fault.causes.len() < MAX_CAUSES || !cause.is_event() || cause.action > before;
+        match fault.causes.iter_mut().find(|known| known.has_reason_of(&cause)) {
+            Some(known) => *known = cause,
+            None if has_room => fault.causes.push(cause),
+            None => {}
+        }
+        if fault.action() > before {
+            fault.id = id;
+        }
+    }
+
+    /// Ends the causes that `seen` disproves. Not knowing disproves nothing.
+    pub(crate) fn heal(&mut self, component: &Component, seen: &Observation<R>) {
+        seen.absent.iter().for_each(|&reason| self.unsilence(component, reason));
+        let boot_id = self.boot_id.clone();
+        let Some(fault) = self.fault_mut(component) else { return };
+        let is_absent = |cause: &Cause<R>| cause.reason().is_some_and(|reason| seen.absent.contains(&reason));
+        let has_counter_dropped =
+            seen.reset_counter.zip(fault.reset_counter).is_some_and(|(now, then)| now < then);
+        fault.was_reset |= has_counter_dropped || fault.causes.iter().any(is_absent);
+        fault.reset_counter = seen.reset_counter.or(fault.reset_counter);
+
+        let is_new_part = seen.uuid.as_ref().zip(fault.uuid.as_ref()).is_some_and(|(now, then)| now != then);
+        let repair = match seen.works {
+            true if is_new_part => Some(Ends::NewPart),
+            true if fault.boot_id != boot_id => Some(Ends::Reboot),
+            true if fault.was_reset => Some(Ends::Reset),
+            _ => None,
+        };
+        self.withdraw(component, |cause| {
+            let is_present = seen.present.iter().any(|present| present.has_reason_of(cause));
+            !is_present && (is_absent(cause) || repair >= Some(cause.ends()))
+        });
+    }
+
+    /// Ends the chosen causes, and with the last of them the fault.
+    pub(crate) fn withdraw(&mut self, component: &Component, is_over: impl Fn(&Cause<R>) -> bool) {
+        if let Some(fault) = self.fault_mut(component) {
+            fault.causes.retain(|cause| !is_over(cause));
+        }
+        self.faults.retain(|fault| !fault.causes.is_empty());
+    }
+
+    /// Records that the component has been reset. What a reset ends is over once it is seen to work.
+    pub(crate) fn mark_reset(&mut self, component: &Component) {
+        if let Some(fault) = self.fault_mut(component) {
+            fault.was_reset = true;
+        }
+    }
+
+    /// Records that an acknowledged state has ended, so that it is a fault again if it comes back.
+    pub(crate) fn unsilence(&mut self, component: &Component, reason: R) {
+        self.silences.retain(|it| it.component != *component || it.reason != reason.to_string());
+    }
+
+    /// Gives `pods` to a fault that has just been raised with none.
+    pub(crate) fn add_late_pods(&mut self, component: &Component, pods: &[PodName], now: Timestamp) {
+        if let Some(fault) = self.fault_mut(component)
+            && fault.pods.is_empty()
+            && now.duration_since(fault.since).abs() < PODS_MAY_FOLLOW
+        {
+            fault.pods = pods.iter().take(MAX_PODS).cloned().collect();
+        }
+    }
+
+    /// Ends the faults that have these ids, and returns their components.
+    pub(super) fn acknowledge(&mut self, ids: &[String]) -> Vec<Component> {
+        let mut components = Vec::new();
+        for Fault { component, causes, .. } in self.faults.extract_if(.., |fault| ids.contains(&fault.id)) {
+            for state in causes.iter().filter(|cause| !cause.is_event()) {
+                let (component, reason) = (component.clone(), state.name());
+                self.silences.push(Silence { component, reason, action: state.action });
+            }
+            components.push(component);
+        }
+        components
+    }
+}

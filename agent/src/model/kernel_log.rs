@@ -1,0 +1,27 @@
+//! The kernel log.
+
+use serde::{Deserialize, Serialize};
+
+/// The reading of the source `kmsg`. The records themselves go to the checks that subscribe to them.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct KernelLog {
+    /// Records that the kernel overwrote before the agent had read them.
+    pub(crate) lost_records: u64,
+}
+
+/// A record that the kernel itself wrote.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct KernelRecord {
+    pub(crate) sequence: u64,
+    pub(crate) text: String,
+}
+
+/// Records that were read together, in their order.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct KernelRecords {
+    pub(crate) records: Vec<KernelRecord>,
+    /// Whether the log had nothing after these.
+    pub(crate) is_drained: bool,
+}

@@ -1,0 +1,161 @@
+//! Follows the kernel log: `/dev/kmsg`, or a regular file in its format.
+
+mod changes;
+mod source;
+mod tail;
+
+use std::{
+    fs,
+    fs::File,
+    io::{self, Read, Seek},
+    os::unix::fs::{FileTypeExt, MetadataExt},
+    path::{Path, PathBuf},
+};
+
+use changes::{Changes, wait_to_read};
+use regex::RegexSet;
+use rustix::{
+    fs::{Mode, OFlags},
+    io::Errno,
+};
+pub(crate) use source::source;
+pub(crate) use tail::tail;
+
+use super::host::{HostPath, is};
+use crate::model::{KernelLog, KernelRecord, Reading};
+
+/// The kernel's own limit on a record.
+const MAX_RECORD_LENGTH: usize = 8192;
+/// Bounds the time that the rules spend on one batch.
+const MAX_LINES_IN_A_BATCH: usize = 256;
+
+pub(crate) struct Batch {
+    pub(crate) records: Vec<KernelRecord>,
+    /// Whether there was nothing more to read.
+    pub(crate) is_drained: bool,
+    pub(crate) lost_records: u64,
+}
+
+pub(crate) struct Follower {
+    path: PathBuf,
+    file: File,
+    is_device: bool,
+    changes: Option<Changes>,
+    /// The start of a line whose end has not been read yet.
+    line: Vec<u8>,
+    last_sequence: Option<u64>,
+}
+
+impl Follower {
+    /// Starts from the oldest record.
+    pub(crate) fn open(host: &HostPath, chosen: Option<&Path>) -> Result<Self, Reading<KernelLog>> {
+        let path = match chosen {
+            Some(path) => path.to_owned(),
+            None => match host.join("dev/kmsg") {
+                Ok(device) => device.real(),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    return Err(Reading::absent("the host has no /dev/kmsg"));
+                }
+                Err(error) => return Err(Reading::failed(host.describe("dev/kmsg", error))),
+            },
+        };
+        let refuse = |error: io::Error| match error.kind() {
+            io::ErrorKind::PermissionDenied if chosen.is_none() => {
+                Reading::absent("reading the kernel log takes root and a privileged pod")
+            }
+            _ => unreadable(&path, &error),
+        };
+        // Opening any other device could act on hardware.
+        let found = fs::metadata(&path).map_err(refuse)?;
+        let is_device = found.file_type().is_char_device() && found.rdev() == rustix::fs::makedev(1, 11);
+        if !is_device && !found.is_file() {
+            return Err(refuse(io::Error::other("it is neither the kernel's log device nor a regular file")));
+        }
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+        let file =
+            rustix::fs::open(&path, flags, Mode::empty()).map_err(|error| refuse(error.into()))?.into();
+        Ok(Self { path, file, is_device, changes: None, line: Vec::new(), last_sequence: None })
+    }
+
+    /// The next records that the kernel wrote and that match one of `patterns`. It does not wait.
+    pub(crate) fn read(&mut self, patterns: &RegexSet) -> Result<Batch, Reading<KernelLog>> {
+        let (mut records, mut lost_records, mut last_sequence) = (Vec::new(), 0_u64, self.last_sequence);
+        let is_drained = self.read_lines(|line| {
+            let Some((sequence, text)) = parse_record(line) else { return };
+            let skipped = last_sequence.map_or(0, |last| sequence.saturating_sub(last).saturating_sub(1));
+            lost_records = lost_records.saturating_add(skipped);
+            last_sequence = last_sequence.max(Some(sequence));
+            if let Some(text) = text.filter(|text| patterns.is_match(text)) {
+                records.push(KernelRecord { sequence, text: text.to_owned() });
+            }
+        });
+        self.last_sequence = last_sequence;
+        Ok(Batch { records, is_drained: is_drained?, lost_records })
+    }
+
+    /// One batch. Returns whether there was nothing more to read.
+    fn read_lines(&mut self, mut take: impl FnMut(&str)) -> Result<bool, Reading<KernelLog>> {
+        let (mut buffer, mut lines) = ([0; MAX_RECORD_LENGTH], 0);
+        for _ in 0..MAX_LINES_IN_A_BATCH {
+            if lines >= MAX_LINES_IN_A_BATCH {
+                break;
+            }
+            let length = match self.file.read(&mut buffer) {
+                Ok(length @ 1..) => length,
+                // Records were overwritten. The gap in the sequence will say how many.
+                Err(error) if is(&error, Errno::PIPE) || is(&error, Errno::INTR) => continue,
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
+                    return Err(unreadable(&self.path, &error));
+                }
+                Ok(_) | Err(_) => return Ok(true),
+            };
+            for piece in buffer.get(..length).unwrap_or_default().split_inclusive(|&byte| byte == b'\n') {
+                self.line.extend(piece.iter().take(MAX_RECORD_LENGTH.saturating_sub(self.line.len())));
+                if piece.ends_with(b"\n") {
+                    take(encoding_rs::UTF_8.decode_with_bom_removal(&self.line).0.trim_end());
+                    lines += 1;
+                    self.line.clear();
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Waits a little for more. False if the file has been cut or replaced, and must be opened again.
+    pub(crate) fn wait(&mut self) -> bool {
+        if self.is_device {
+            wait_to_read(&self.file);
+            return true;
+        }
+        match &self.changes {
+            Some(changes) => changes.wait(),
+            // Without waiting, since the file may have grown before the watch began.
+            None => self.changes = Some(Changes::of(&self.path)),
+        }
+        let is_same = |file: &mut File| -> io::Result<bool> {
+            let named = fs::metadata(&self.path)?;
+            Ok(named.ino() == file.metadata()?.ino() && named.len() >= file.stream_position()?)
+        };
+        is_same(&mut self.file).unwrap_or(false)
+    }
+}
+
+/// A record's sequence number, and its text if the kernel wrote it. Programs can write to the log too,
+/// but never with a priority below 8.
+fn parse_record(line: &str) -> Option<(u64, Option<&str>)> {
+    let (header, text) = line.split_once(';')?;
+    let mut fields = header.split(',');
+    let priority: u32 = fields.next()?.parse().ok()?;
+    Some((fields.next()?.parse().ok()?, (priority < 8).then_some(text)))
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Reading<KernelLog> {
+    Reading::failed(format!("cannot read {}: {error}; check --kmsg", path.display()))
+}
+
+#[test]
+fn only_the_kernels_own_records_have_text() {
+    assert_eq!(parse_record("12,7,1,-;echoed by a program"), Some((7, None)));
+    assert_eq!(parse_record("4,7,1,-,caller=T1;a;b"), Some((7, Some("a;b"))));
+    assert_eq!(parse_record(" DEVICE=+pci:1,2;3"), None);
+}

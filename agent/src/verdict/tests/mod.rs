@@ -1,6 +1,0 @@
-//! The rules on made-up nodes. `daemon::replay` has them on recorded ones.
-
-mod large_node;
-mod machine;
-mod mixed;
-mod over_time;

@@ -1,0 +1,49 @@
+//! Tables of plain text, which `check` and a report's summaries show.
+
+use crate::model::PciAddress;
+
+pub(crate) const NOTHING: &str = "-";
+pub(crate) const PROBLEM: &str = "PROBLEM";
+pub(crate) const NOT_ANSWERING: &str = "NOT ANSWERING";
+pub(crate) const NOT_REDACTED: &str = "NOT REDACTED";
+/// A cell that starts with one of these makes its row stand out.
+pub(crate) const ALARMS: [&str; 3] = [PROBLEM, NOT_ANSWERING, NOT_REDACTED];
+
+/// A table with neither rows nor a note is not shown.
+pub(crate) struct Table {
+    /// For the page. In text, the header is enough.
+    pub(crate) title: &'static str,
+    pub(crate) header: Vec<String>,
+    pub(crate) rows: Vec<Vec<String>>,
+    pub(crate) note: Option<String>,
+}
+
+impl Table {
+    pub(crate) fn new<const N: usize>(
+        title: &'static str,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Self {
+        let rows = rows.into_iter().map(Vec::from).collect();
+        Self { title, header: header.map(str::to_owned).to_vec(), rows, note: None }
+    }
+}
+
+pub(crate) fn or_nothing(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| NOTHING.to_owned(), |value| value.to_string())
+}
+
+/// A row of the table of devices.
+pub(crate) struct DeviceRow {
+    /// The kind of device, and its number if it has one.
+    pub(crate) name: String,
+    pub(crate) address: Option<PciAddress>,
+    pub(crate) model: String,
+    pub(crate) state: String,
+}
+
+/// A row of the table of next steps.
+pub(crate) struct NextStep {
+    pub(crate) what: String,
+    pub(crate) command: Option<String>,
+}
