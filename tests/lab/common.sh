@@ -3,17 +3,35 @@
 
 export LAB_CACHE=${LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/plimsoll-lab}
 readonly KUBERNETES_VERSION=1.34.3
-export PATH=$LAB_CACHE/kubernetes-$KUBERNETES_VERSION/bin:$LAB_CACHE/linters/bin:$LAB_CACHE/prometheus/usr/bin:$LAB_CACHE/node-exporter/usr/bin:$PATH
+# Kubernetes is pinned. For the other tools, one that the machine already has comes first.
+PATH=$LAB_CACHE/kubernetes-$KUBERNETES_VERSION/bin:$PATH
+for folder in {prometheus,node-exporter,shellcheck}/usr/bin {shellcheck,actionlint,helm}/bin; do
+  PATH+=:$LAB_CACHE/$folder
+done
 
 conda_client() { command -v micromamba || command -v mamba || command -v conda; }
+
+# The from_* and unpack_* functions are also called in conditions, where bash ignores -e.
 
 # from_conda_forge FOLDER PACKAGE...
 from_conda_forge() {
   local prefix=$LAB_CACHE/$1
   [[ ! -f $prefix/.installed ]] || return 0
+  conda_client >/dev/null || return
   echo "installing ${*:2} from conda-forge" >&2
   rm -rf "$prefix"
-  "$(conda_client)" create -y -q -p "$prefix" --override-channels -c conda-forge "${@:2}" >&2
+  "$(conda_client)" create -y -q -p "$prefix" --override-channels -c conda-forge "${@:2}" >&2 || return
+  touch "$prefix/.installed"
+}
+
+# from_pypi FOLDER PACKAGE: wheels only, so that installing runs none of the package's code.
+from_pypi() {
+  local prefix=$LAB_CACHE/$1
+  [[ ! -f $prefix/.installed ]] || return 0
+  python3 -m pip --version &>/dev/null || return
+  echo "installing $2 from PyPI" >&2
+  rm -rf "$prefix"
+  python3 -m pip install -q --only-binary :all: --no-deps --target "$prefix" "$2" >&2 || return
   touch "$prefix/.installed"
 }
 
@@ -28,11 +46,12 @@ private_apt() {
 unpack_from_debian() {
   local prefix=$LAB_CACHE/$1
   [[ ! -f $prefix/.installed ]] || return 0
+  command -v apt-get >/dev/null || return
   echo "unpacking $2 from Debian" >&2
   rm -rf "$prefix"
   mkdir -p "$prefix"
-  private_apt apt-get update -qq
-  (cd "$prefix" && private_apt apt-get download -qq "$2" && dpkg -x ./*.deb . && rm ./*.deb)
+  private_apt apt-get update -qq || return
+  (cd "$prefix" && private_apt apt-get download -qq "$2" && dpkg -x ./*.deb . && rm ./*.deb) || return
   touch "$prefix/.installed"
 }
 
@@ -54,6 +73,20 @@ install_prometheus() { unpack_from_debian prometheus prometheus; }
 
 # Debian builds Prometheus without Kubernetes discovery.
 install_discovering_prometheus() { from_conda_forge discovering-prometheus prometheus; }
+
+install_cluster_tools() {
+  install_kubernetes
+  install_prometheus
+  install_discovering_prometheus
+  install_from_debian containerd runc containernetworking-plugins iproute2 iptables busybox-static buildah procps
+}
+
+install_vm_tools() {
+  install_from_debian qemu-system-x86 busybox-static cpio
+  [[ ! -f $LAB_CACHE/linux/.installed ]] || return 0
+  private_apt apt-get update -qq
+  unpack_from_debian linux "$(private_apt apt-cache depends linux-image-amd64 | awk '/Depends: linux-image/ { print $2 }')"
+}
 
 wait_for() {
   local deadline=$((SECONDS + 120))

@@ -139,7 +139,11 @@ pub fn assert_golden(name: &str, actual: &str) {
     assert_eq!(code, 0, "{name} differs; if that is meant, set UPDATE_GOLDEN=1\n{difference}{error}");
 }
 
+/// `tests/run` sets `WITHOUT_PROMTOOL` on a machine that cannot get promtool, and says so in its summary.
 pub fn assert_promtool_is_content(metrics: &str) {
+    if std::env::var_os("WITHOUT_PROMTOOL").is_some() {
+        return;
+    }
     let verdict = outcome(Command::new("promtool").args(["check", "metrics"]).stdin(input(metrics)));
     assert_eq!(verdict, (0, String::new(), String::new()));
 }

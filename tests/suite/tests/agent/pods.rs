@@ -74,10 +74,11 @@ fn totals(scrape: &str) -> [f64; 5] {
     )
 }
 
-/// Debian's node_exporter, and a way to scrape it.
+/// node_exporter, and a way to scrape it. `NODE_EXPORTER` names the program, where it lacks Debian's name.
 fn node_exporter(host: &Host, procfs: &std::path::Path) -> (Background, impl Fn() -> String + use<>) {
     let log = host.path("node_exporter.log");
-    let mut command = Command::new("prometheus-node-exporter");
+    let mut command =
+        Command::new(std::env::var("NODE_EXPORTER").unwrap_or("prometheus-node-exporter".into()));
     command.args([
         "--collector.disable-defaults",
         "--collector.pressure",
