@@ -1,10 +1,15 @@
 //! `index.html`: the nodes, the worst first, with what sets each apart from its like.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
-use super::{Gather, node::Visit, outcome::Outcome};
+use askama::Template;
+
+use super::{Gather, node::Visit, outcome::Outcome, tasks::Gap};
 use crate::{
-    archive::html,
+    archive::html::Header,
     model::{
         State, is_fault_check,
         text::{counted, printable_within},
@@ -55,16 +60,35 @@ impl<'a> Census<'a> {
     }
 }
 
-struct Row<'a> {
-    visit: &'a Visit,
-    node: &'a NodeView,
-    /// Compared in order: a fault, being down, problems, warnings, oddities.
+#[derive(Template)]
+#[template(path = "index.html")]
+struct IndexPage<'a> {
+    header: Header<'a>,
+    nodes: Vec<NodeRow>,
+    /// Redacted when they were recorded.
+    gaps: &'a [Gap],
+    not_redacted: &'a BTreeSet<String>,
+    cluster_files: Vec<&'a String>,
+}
+
+/// A row of the table of nodes, redacted.
+struct NodeRow {
+    /// Compared in order: a fault, NotReady, and the numbers of problems, warnings and differences.
     rank: (bool, bool, usize, usize, usize),
+    is_alarm: bool,
+    /// Name, status, GPUs, driver and kernel.
+    cells: [String; 5],
+    /// The label and the path of each of the node's files.
+    links: Vec<(String, String)>,
     findings: Vec<String>,
 }
 
-impl<'a> Row<'a> {
-    fn of(visit: &'a Visit, node: &'a NodeView, census: &Census<'a>) -> Self {
+impl Gather<'_> {
+    fn shown(&self, text: &str) -> String {
+        printable_within(&self.redactor.text(text), MAX_TEXT_LENGTH)
+    }
+
+    fn node_row<'a>(&self, visit: &Visit, node: &'a NodeView, census: &Census<'a>) -> NodeRow {
         let standing = || node.verdicts.iter().filter(|verdict| verdict.state == State::Problem);
         let (has_fault, problems, mut warnings) = match &*visit.told.borrow() {
             Some(told) => (told.has_fault, told.problems.clone(), told.warnings.clone()),
@@ -78,35 +102,20 @@ impl<'a> Row<'a> {
         };
         warnings.extend(node.taints.iter().map(|taint| format!("it has the taint {taint}")));
         let oddities = census.oddities(node);
-        let rank = (has_fault, !node.ready, problems.len(), warnings.len(), oddities.len());
-        Self { visit, node, rank, findings: [problems, warnings, oddities].concat() }
-    }
-}
-
-/// Paths are plain, so they need no encoding.
-fn link(label: &str, path: &str) -> String {
-    format!(r#"<a href="{}">{}</a>"#, html::escape(path), html::escape(label))
-}
-
-fn table(title: &str, header: &[&str], rows: &str) -> String {
-    let header: String = header.iter().map(|name| format!("<th>{name}</th>")).collect();
-    if rows.is_empty() {
-        return String::new();
-    }
-    format!("<h2>{title}</h2>\n<div class=\"wide\"><table><tr>{header}</tr>\n{rows}</table></div>\n")
-}
-
-fn row(is_alarm: bool, cells: &[String]) -> String {
-    let cells: String = cells.iter().map(|cell| format!("<td>{cell}</td>")).collect();
-    format!("<tr{}>{cells}</tr>\n", if is_alarm { " class=\"alarm\"" } else { "" })
-}
-
-impl Gather<'_> {
-    fn shown(&self, text: &str) -> String {
-        html::escape(&printable_within(&self.redactor.text(text), MAX_TEXT_LENGTH))
+        let [driver, kernel, count] = TRAITS.map(|(_, of)| of(node).unwrap_or_default());
+        let gpus = format!("{count} {}", product(node).unwrap_or_default());
+        let mut links = visit.links.borrow().clone();
+        links.sort_by_key(|(label, _)| label != "summary");
+        NodeRow {
+            rank: (has_fault, !node.ready, problems.len(), warnings.len(), oddities.len()),
+            is_alarm: visit.has_problem() || !node.ready,
+            cells: [&node.name, &node.status, &gpus, &driver, &kernel].map(|text| self.shown(text)),
+            links,
+            findings: [problems, warnings, oddities].iter().flatten().map(|text| self.shown(text)).collect(),
+        }
     }
 
-    pub(super) fn index(&self, visits: &[Visit], outcome: &Outcome) -> String {
+    pub(super) fn index(&self, visits: &[Visit], outcome: &Outcome) -> askama::Result<String> {
         let mut nodes = self.fleet.nodes.clone();
         for visit in visits {
             // An agent that only observes has put no label on its Node.
@@ -116,48 +125,24 @@ impl Gather<'_> {
             }
         }
         let census = Census::of(nodes.values());
-        let rows =
-            visits.iter().filter_map(|visit| Some(Row::of(visit, nodes.get(&visit.node.name)?, &census)));
-        let mut rows: Vec<Row<'_>> = rows.collect();
+        let row = |visit: &Visit| Some(self.node_row(visit, nodes.get(&visit.node.name)?, &census));
+        let mut rows: Vec<NodeRow> = visits.iter().filter_map(row).collect();
         rows.sort_by_key(|row| Reverse(row.rank));
-        let of_node = |Row { visit, node, findings, .. }: &Row<'_>| {
-            let [driver, kernel, count] = TRAITS.map(|(_, of)| of(node).unwrap_or_default());
-            let gpus = format!("{count} {}", product(node).unwrap_or_default());
-            let mut cells =
-                [&node.name, &node.status, &gpus, &driver, &kernel].map(|text| self.shown(text)).to_vec();
-            let mut links = visit.links.borrow().clone();
-            links.sort_by_key(|(label, _)| label != "summary");
-            cells.push(links.iter().map(|(label, path)| link(label, path)).collect::<Vec<_>>().join("<br>"));
-            cells.push(findings.iter().map(|finding| self.shown(finding)).collect::<Vec<_>>().join("\n"));
-            row(visit.has_problem() || !node.ready, &cells)
-        };
-        let troubled = visits.iter().filter(|visit| visit.has_problem()).count();
-        let headline = format!("{troubled} of {} with a problem", counted(visits.len(), "node"));
-        let occasion = format!(
+        let with_problem = visits.iter().filter(|visit| visit.has_problem()).count();
+        let title = format!("{with_problem} of {} with a problem", counted(visits.len(), "node"));
+        let subtitle = format!(
             "Gathered by Plimsoll {} at {:.0}, with {}",
             outcome.version,
             outcome.time,
             counted(outcome.gaps.len(), "gap")
         );
-        let gaps = outcome.gaps.iter().map(|gap| row(false, &[self.shown(&gap.what), self.shown(&gap.why)]));
-        let plain = outcome.not_redacted.iter().map(|path| row(true, &[link(path, path)]));
-        let files = outcome
-            .files
-            .iter()
-            .filter(|path| !path.contains('/'))
-            .map(|path| row(false, &[link(path, path)]));
-        [
-            html::top(&headline, &occasion, troubled > 0),
-            table(
-                "Nodes",
-                &["NODE", "STATUS", "GPUS", "DRIVER", "KERNEL", "FILES", "FINDINGS"],
-                &rows.iter().map(of_node).collect::<String>(),
-            ),
-            table("Gaps", &["WHAT", "WHY"], &gaps.collect::<String>()),
-            table("Not redacted", &["FILE"], &plain.collect::<String>()),
-            table("The cluster", &["FILE"], &files.collect::<String>()),
-            html::END.to_owned(),
-        ]
-        .concat()
+        let page = IndexPage {
+            header: Header { title: &title, subtitle: &subtitle, is_alarm: with_problem > 0 },
+            nodes: rows,
+            gaps: &outcome.gaps,
+            not_redacted: &outcome.not_redacted,
+            cluster_files: outcome.files.iter().filter(|path| !path.contains('/')).collect(),
+        };
+        page.render()
     }
 }

@@ -75,7 +75,7 @@ impl Gather<'_> {
             path: PathBuf::new(),
             has_own_patterns: self.request.patterns.is_some(),
         };
-        self.folder.write(INDEX, self.index(visits, &outcome).as_bytes())?;
+        self.folder.write(INDEX, self.index(visits, &outcome)?.as_bytes())?;
         self.folder.write(MANIFEST, (serde_json::to_string_pretty(&outcome)? + "\n").as_bytes())?;
         self.folder.write(LOG, (log + &outcome.redaction_lines()).as_bytes())?;
         self.folder.write("must-gather.stderr.log", outcome.gap_lines().as_bytes())?;

@@ -258,5 +258,5 @@ fn what_a_node_sends_stays_in_the_folder_and_within_bounds() {
             .unwrap()
             .contains("default-src 'none'")
     );
-    assert!(gathered.text("index.html").contains("new-check: &lt;img src=x&gt;"));
+    assert!(gathered.text("index.html").contains("new-check: &#60;img src=x&#62;"));
 }

@@ -54,7 +54,7 @@ fn it_chooses_ranks_and_packs_and_lists_what_is_missing() {
             assert!(index.contains(oddity), "{index}");
         }
         assert!(
-            index.matches("like it").count() == 3 && index.contains("&lt;b&gt;token=[REDACTED]"),
+            index.matches("like it").count() == 3 && index.contains("&#60;b&#62;token=[REDACTED]"),
             "{index}"
         );
         assert!(

@@ -21,7 +21,10 @@ fn the_page_shows_findings_then_plots_then_devices_and_loads_nothing() {
     let agent = Agent::start(&host, Agent::QUICK, &[]);
     fail_a_gpu(&agent, &host);
     agent.let_sample(&host, 8);
-    let browser = Browser::open(&agent.report().files["summary.html"]);
+    let page = &agent.report().files["summary.html"];
+    // `gather` puts these lines first in each node's page, unless they are there already.
+    assert!(page.starts_with(include_str!("../../../../../agent/templates/start.html")));
+    let browser = Browser::open(page);
     let texts = |selector: &str| -> Vec<String> {
         serde_json::from_value(
             browser.evaluate(&format!("all('{selector}').map(element => element.textContent)")),
@@ -44,6 +47,11 @@ fn the_page_shows_findings_then_plots_then_devices_and_loads_nothing() {
     assert_eq!(
         texts("figure:last-child .mark title"),
         ["1: Xid 48 at 0000:1a:00.0", "2: gpu-fault: problem"]
+    );
+    // The style sheet names no kind but problem, ok and unknown. Any other is amber.
+    assert_eq!(
+        browser.evaluate("all('figure:last-child .mark').map(mark => getComputedStyle(mark).color)"),
+        json!(["rgb(154, 103, 0)", "rgb(179, 38, 30)"])
     );
     // GPU n is busy for n tenths of the time, on a plot that is 130 high.
     let drawn = browser.evaluate(
