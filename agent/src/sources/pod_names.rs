@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use procfs_core::{FromBufRead, ProcessCGroups};
 use tracing::{info, warn};
 
 use super::{DEADLINE, host::HostPath};
@@ -99,8 +100,10 @@ impl Lookup<'_> {
     /// The pod that a process runs in. From inside a cgroup namespace its path starts with `..`, and need not
     /// name the kubelet's root.
     pub(crate) fn pod_of(&mut self, pid: u32) -> Option<PodName> {
-        let cgroups = self.host.attribute(&format!("proc/{pid}/cgroup")).ok()?;
-        cgroups.split(['/', ':', '\n']).find_map(|name| {
+        let text = self.host.attribute(&format!("proc/{pid}/cgroup")).ok()?;
+        let cgroups = ProcessCGroups::from_buf_read(text.as_bytes()).ok()?;
+        // containerd can name a cgroup `<slice>:cri-containerd:<id>`.
+        cgroups.0.iter().flat_map(|cgroup| cgroup.pathname.split(['/', ':'])).find_map(|name| {
             let uid = name
                 .strip_prefix("pod")
                 .or_else(|| name.strip_suffix(".slice")?.split_once("-pod").map(|(_, uid)| uid))?;

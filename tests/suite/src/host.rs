@@ -53,7 +53,7 @@ impl Host {
             );
         }
         host.write("proc/pressure/irq", &pressure_line("full", 4_000_000));
-        host.write("proc/stat", "cpu  0 0 0 0 0 0 0 0 0 0\n");
+        host.write("proc/stat", "cpu  0 0 0 0 0 0 0 0 0 0\ncpu0 0 0 0 0 0 0 0 0 0 0\n");
         host.write("proc/meminfo", "MemTotal:       1000000 kB\nMemAvailable:    900000 kB\n");
         host.write("proc/vmstat", "pgscan_kswapd 0\n");
         let queues = "cpu0 0 0 0 0 0 0 90000000000 4500000000 7\ndomain0 3 1 2 3\ncpu1 0 0 0 0 0 0 80000000000 8250000000 9\n";

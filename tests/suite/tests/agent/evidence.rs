@@ -26,7 +26,7 @@ fn the_machine_is_in_it() {
     host.write("proc/driver/nvidia/gpus/0000:2a:00.0/information", "woken");
     host.write_of(&gpu_address(1), "power_state", b"D3cold\n");
     host.write_of(&gpu_address(0), "current_link_speed", b"32.0 GT/s PCIe\n");
-    host.write("proc/77/status", "Name:\tpython\nState:\tD (disk sleep)\n");
+    host.write("proc/77/status", "Name:\tray::IDLE\nState:\tD (disk sleep)\n");
     host.write("proc/77/cmdline", "python\0train.py\0--note\0two words\0");
     host.write("proc/77/cgroup", "0::/kubepods/pod0a1b2c3d/c\n");
     for (process, target) in [("77", "/dev/nvidia3"), ("78", "/dev/null")] {
@@ -54,7 +54,7 @@ fn the_machine_is_in_it() {
     let pod = json!({"namespace": "train", "pod": "llm-0", "vm": null});
     assert_eq!(
         report.json("gpu-holders.json"),
-        json!([{"pid": 77, "name": "python", "state": "D (disk sleep)", "pod": pod, "devices": ["/dev/nvidia3"]}])
+        json!([{"pid": 77, "name": "ray::IDLE", "state": "D (disk sleep)", "pod": pod, "devices": ["/dev/nvidia3"]}])
     );
     assert_eq!(report.files["gpu-holders-commands.txt"], "77: python train.py --note \"two words\"\n");
 }

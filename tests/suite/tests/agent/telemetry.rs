@@ -36,8 +36,10 @@ fn mig_instances_and_the_memory_of_pods_that_share_a_gpu() {
         }
         let systemd =
             "0::/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod11_aa.slice/crio-1.scope\n";
+        let v1 = "2:cpu,cpuacct:/\n1:name=systemd:/system.slice/containerd.service/\
+                  kubepods-burstable-pod11_aa.slice:cri-containerd:1\n0::/\n";
         for (pid, cgroup) in
-            [(10, systemd), (11, systemd), (20, "0::/../../pod22-bb/123\n"), (30, "0::/system.slice/x\n")]
+            [(10, systemd), (11, v1), (20, "0::/../../pod22-bb/123\n"), (30, "0::/system.slice/x\n")]
         {
             host.write(&format!("proc/{pid}/cgroup"), cgroup);
         }

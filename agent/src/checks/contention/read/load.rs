@@ -1,9 +1,8 @@
 //! Reads how busy the CPUs and disks are and how much memory is left.
-//!
-//! This runs every second and needs few fields of each file, so it does not build the procfs
-//! crate's whole records, which also fail as a whole when a line is missing.
 
 use std::collections::BTreeMap;
+
+use procfs_core::{DiskStat, FromBufRead, VmStat};
 
 use crate::{
     checks::contention::model::{CpuTicks, Disk, Load, Memory},
@@ -41,20 +40,25 @@ fn field<T>(
     value.map_err(|why| errors.push(host.describe(path, why))).ok()
 }
 
+/// Parses the `cpuN` lines of `/proc/stat`. procfs-core's `KernelStats` drops each line's N, and an offline
+/// CPU has no line, so its list cannot be matched to a cpuset.
 fn parse_stat(text: &str) -> Option<BTreeMap<u32, CpuTicks>> {
     let mut cpus = BTreeMap::new();
     for (number, columns) in text.lines().filter_map(|line| line.strip_prefix("cpu")?.split_once(' ')) {
+        // The first line, `cpu`, is the sum of all CPUs.
+        let Ok(number) = number.parse() else { continue };
         // The guest columns that follow these eight are already part of user and nice.
         let ticks: Vec<u64> =
             columns.split_whitespace().take(8).map(|word| word.parse().ok()).collect::<Option<_>>()?;
         let total = ticks.iter().try_fold(0, |sum: u64, &ticks| sum.checked_add(ticks))?;
         let idle = ticks.get(3)? + ticks.get(4)?; // A CPU in iowait is free to run something else.
-        // The line of sums has no number. It stands for CPU 0 only until that one's own line comes.
-        cpus.insert(number.parse().unwrap_or(0), CpuTicks { busy: total - idle, idle });
+        cpus.insert(number, CpuTicks { busy: total - idle, idle });
     }
     (!cpus.is_empty()).then_some(cpus)
 }
 
+/// Parses three lines of `/proc/meminfo`. procfs-core's `Meminfo` fails if any other line is malformed, and
+/// panics on a name that ends in a multi-byte character. It also multiplies by 1,024 without a check.
 fn parse_meminfo(text: &str) -> Option<Memory> {
     let bytes = |name: &str| -> Option<u64> {
         let rest = text.lines().find_map(|line| line.strip_prefix(name))?;
@@ -68,25 +72,29 @@ fn parse_meminfo(text: &str) -> Option<Memory> {
     })
 }
 
-/// `pgscan_direct` would not do: some kernels count a cgroup's own reclaim in it.
+/// Sums the counters of node-wide reclaim. `pgscan_direct` is not one: some kernels count a cgroup's own
+/// reclaim in it. `VmStat` fails at the first line that it cannot parse, so it gets one line at a time.
 fn parse_vmstat(text: &str) -> Option<u64> {
-    let counters =
-        text.lines().filter(|line| line.starts_with("pgscan_kswapd") || line.starts_with("allocstall"));
-    counters.filter_map(|line| line.split_once(' ')?.1.parse().ok()).reduce(u64::wrapping_add)
+    text.lines()
+        .filter(|line| line.starts_with("pgscan_kswapd") || line.starts_with("allocstall"))
+        .filter_map(|line| VmStat::from_buf_read(line.as_bytes()).ok())
+        .flat_map(|stat| stat.0.into_values())
+        .filter_map(|count| u64::try_from(count).ok())
+        .reduce(u64::wrapping_add)
 }
 
+/// Parses one line of `/proc/diskstats`. `DiskStats` would lose every disk to one bad line.
 fn parse_disk(line: &str) -> Option<(String, Disk)> {
-    let mut words = line.split_whitespace();
-    let (major, minor, name) = (words.next()?, words.next()?, words.next()?);
-    if ["loop", "ram", "zram", "sr"].iter().any(|prefix| name.starts_with(prefix)) {
+    let stat = DiskStat::from_line(line).ok()?;
+    if ["loop", "ram", "zram", "sr"].iter().any(|prefix| stat.name.starts_with(prefix)) {
         return None;
     }
     let disk = Disk {
-        name: printable(name),
-        busy: words.nth(9)?.parse().ok()?,
-        queued: words.next()?.parse().ok()?,
+        name: printable(&stat.name),
+        busy: stat.time_in_progress,
+        queued: stat.weighted_time_in_progress,
     };
-    Some((format!("{major}:{minor}"), disk))
+    Some((format!("{}:{}", stat.major, stat.minor), disk))
 }
 
 #[cfg(test)]
@@ -119,8 +127,33 @@ mod tests {
     }
 
     #[test]
+    fn an_offline_cpu_0_is_left_out() {
+        let cpus = parse_stat("cpu  9 0 0 9 0 0 0 0 0 0\ncpu1 1 0 0 2 0 0 0 0 0 0\n");
+        assert_eq!(cpus, Some([(1, CpuTicks { busy: 1, idle: 2 })].into()));
+        assert_eq!(parse_stat("cpu  9 0 0 9 0 0 0 0 0 0\n"), None);
+    }
+
+    #[test]
+    fn a_bad_line_costs_only_itself() {
+        let vmstat = format!("\nnr_x {}\nallocstall_dma\nallocstall_normal 2\npgscan_kswapd 4\n", u64::MAX);
+        assert_eq!(parse_vmstat(&vmstat), Some(6));
+        let meminfo =
+            format!("Odd\u{fffd} 1 kB\nHuge: {} kB\nMemTotal: 2 kB\nMemAvailable: 1 kB\n", u64::MAX);
+        assert_eq!(parse_meminfo(&meminfo).map(|memory| memory.total_bytes), Some(2048));
+    }
+
+    /// Linux 4.18 added four columns for discards, and 5.5 two for flushes.
+    #[test]
+    fn a_disk_may_have_more_columns() {
+        for more in [" 12 13 14 15", " 12 13 14 15 16 17", " 12 13 14 15 16 17 18"] {
+            let disk = parse_disk(&format!("   8      16 sdb 1 2 3 4 5 6 7 8 9 10 11{more}"));
+            assert_eq!(disk, Some(("8:16".to_owned(), Disk { name: "sdb".into(), busy: 10, queued: 11 })));
+        }
+    }
+
+    #[test]
     fn a_bad_file_costs_one_field() {
-        let overflowing = format!("cpu  {0} {0} 0 {0} {0}", u64::MAX);
+        let overflowing = format!("cpu0 {0} {0} 0 {0} {0}", u64::MAX);
         let (_dir, host) =
             host(&[("proc/stat", &overflowing), ("proc/meminfo", "MemTotal: 1\nMemAvailable: 1")]);
         let reading = read(&host);

@@ -1,4 +1,8 @@
-//! Reads `/proc/pressure`. The procfs crate cannot: it needs both lines, which older kernels and `irq` lack.
+//! Reads `/proc/pressure`.
+//!
+//! procfs-core is not used. Its types need both the `some` and the `full` line, but `cpu` has no `full`
+//! before Linux 5.13 and `irq` has no `some`. Its `parse_pressure_record` panics on a line that is only
+//! `some`.
 
 use std::io;
 

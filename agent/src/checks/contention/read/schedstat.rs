@@ -1,4 +1,6 @@
 //! Reads the run queues' waiting times from `/proc/schedstat`.
+//!
+//! procfs-core has no parser for this file. Its `Schedstat` is for `/proc/PID/schedstat`.
 
 use std::io;
 

@@ -28,6 +28,7 @@ pub(super) fn list(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
     let mut owners = subject.pods();
     let describe = |(pid, devices): (u32, BTreeSet<String>)| {
         let status = host.attribute(&format!("proc/{pid}/status")).unwrap_or_default();
+        // procfs-core's `Status` cuts a value at its first colon, so `ray::IDLE` would be named `ray`.
         let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(printable);
         Holder { pid, name: field("Name:"), state: field("State:"), pod: owners.pod_of(pid), devices }
     };

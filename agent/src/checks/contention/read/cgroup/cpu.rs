@@ -97,6 +97,8 @@ fn affinity(tree: &Tree, host: &HostPath, members: &[String]) -> Option<CpuSet> 
     let (mut allowed, mut runnable) = (CpuSet::default(), 0);
     let status_of = |id: &u32| tree.shortage.note(procfs.read(&format!("{id}/status"), MAX_STATUS_BYTES));
     for status in threads.iter().filter_map(status_of) {
+        // procfs-core's `Status` copies every line into a map, for each thread, and fails without `Uid`,
+        // `SigQ` and others. The traces in `tests/traces` record only these two lines.
         let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         if field("State:")?.starts_with('R') {
             allowed.extend(CpuSet::parse(field("Cpus_allowed_list:")?)?.iter());
