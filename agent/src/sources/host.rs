@@ -177,11 +177,7 @@ pub(crate) fn read_within(source: impl Read, limit: usize) -> io::Result<String>
     if source.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
         return Err(io::Error::other(format!("larger than the limit of {limit} bytes")));
     }
-    Ok(text(bytes))
-}
-
-pub(crate) fn text(bytes: Vec<u8>) -> String {
-    String::from_utf8(bytes).unwrap_or_else(|mixed| String::from_utf8_lossy(mixed.as_bytes()).into_owned())
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 pub(crate) fn is(error: &io::Error, errno: Errno) -> bool {

@@ -68,8 +68,8 @@ impl Identity {
         let lacking = configuration.data.get("webhooks")?.as_array()?.iter().filter_map(|webhook| {
             let encoded =
                 webhook.pointer("/clientConfig/caBundle").and_then(Value::as_str).unwrap_or_default();
-            let bundle =
-                String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap_or_default()).unwrap_or_default();
+            let bytes = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+            let bundle = String::from_utf8_lossy(&bytes);
             let mut kept: Vec<&str> = bundle.split_inclusive(END).filter(|one| one.ends_with(END)).collect();
             kept.drain(..kept.len().saturating_sub(MAX_CERTIFICATES - 1));
             let wanted = BASE64_STANDARD.encode(kept.concat() + &self.pem);

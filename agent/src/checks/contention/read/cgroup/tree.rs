@@ -105,7 +105,7 @@ impl Tree {
         let start = page.get(..length)?;
         // The kernel fills the page with whole lines, so with this much room left there are no more.
         if length < PAGE / 2 {
-            return Some(host::text(start.to_vec()));
+            return Some(String::from_utf8_lossy(start).into_owned());
         }
         file.seek(SeekFrom::Start(length as u64)).ok()?;
         self.shortage.note(host::read_within(start.chain(file), MAX_FILE_BYTES))
