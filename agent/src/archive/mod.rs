@@ -1,4 +1,4 @@
-//! Writes a `.tar.gz` with one top folder, and makes text fit to go into one.
+//! Writes a `.tar.gz` with one top folder, and redacts the text that goes into it.
 
 pub(crate) mod html;
 pub(crate) mod log_buffer;
@@ -16,7 +16,7 @@ use ring::digest;
 
 pub(crate) use redact::Redactor;
 
-/// File systems allow 255 bytes, and a name may get a number to tell it from its twin.
+/// File systems allow 255 bytes. This leaves room for the suffix that makes a name unique.
 const MAX_NAME_LENGTH: usize = 200;
 
 pub(crate) struct Archive<W: Write> {
@@ -26,18 +26,19 @@ pub(crate) struct Archive<W: Write> {
     paths: UniquePaths,
 }
 
-/// In lower case, as some file systems compare them.
+/// The paths in use. They are in lower case, because some file systems ignore case.
 #[derive(Default)]
 pub(crate) struct UniquePaths(BTreeSet<String>);
 
 impl UniquePaths {
-    /// Whatever `wanted` holds, this is a new path that stays in its folder and is plain to a shell.
+    /// Returns an unused path like `wanted`, which stays inside its folder and needs no quoting in a shell.
     pub(crate) fn claim(&mut self, wanted: &str) -> String {
-        let stem = wanted.split('/').map(harmless).collect::<Vec<_>>().join("/");
-        let (mut path, mut twins) = (stem.clone(), 1);
+        let stem = wanted.split('/').map(safe_name).collect::<Vec<_>>().join("/");
+        let mut path = stem.clone();
+        let mut suffix = 1;
         while !self.0.insert(path.to_ascii_lowercase()) {
-            twins += 1;
-            path = format!("{stem}.{twins}");
+            suffix += 1;
+            path = format!("{stem}.{suffix}");
         }
         path
     }
@@ -52,7 +53,7 @@ impl<W: Write> Archive<W> {
     pub(crate) fn new(out: W, folder: &str, modified: Timestamp) -> Self {
         Self {
             tar: tar::Builder::new(GzEncoder::new(out, Compression::fast())),
-            folder: harmless(folder),
+            folder: safe_name(folder),
             modified: modified.as_second().try_into().unwrap_or(0),
             paths: UniquePaths::default(),
         }
@@ -67,9 +68,9 @@ impl<W: Write> Archive<W> {
         header.set_uid(0);
         header.set_gid(0);
         header.set_mtime(self.modified);
-        // A file that has shrunk must still fill the room that its header claims.
+        // Pad a file that has shrunk, since the header already gives its size.
         let mut hashed =
-            Hashed(contents.chain(io::repeat(0)).take(size), digest::Context::new(&digest::SHA256));
+            HashingReader(contents.chain(io::repeat(0)).take(size), digest::Context::new(&digest::SHA256));
         self.tar.append_data(&mut header, format!("{}/{path}", self.folder), &mut hashed)?;
         let sha256 = hashed.1.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
         Ok(Added { path, sha256 })
@@ -80,7 +81,7 @@ impl<W: Write> Archive<W> {
     }
 }
 
-fn harmless(name: &str) -> String {
+fn safe_name(name: &str) -> String {
     let plain = |(at, c): (usize, char)| match c {
         '.' | '-' if at > 0 => c,
         _ if c.is_ascii_alphanumeric() => c,
@@ -90,9 +91,9 @@ fn harmless(name: &str) -> String {
     if name.is_empty() { "_".to_owned() } else { name }
 }
 
-struct Hashed<R>(R, digest::Context);
+struct HashingReader<R>(R, digest::Context);
 
-impl<R: Read> Read for Hashed<R> {
+impl<R: Read> Read for HashingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.0.read(buffer)?;
         self.1.update(buffer.get(..length).unwrap_or_default());

@@ -1,6 +1,7 @@
-//! Text from containers.
+//! Strips terminal escape sequences from container logs.
 
-/// Without escape sequences: colours would come between a secret and its name, and others steer a terminal.
+/// Appends a line without its escape sequences. A colour code could come between a secret and its name, and
+/// other sequences control the reader's terminal.
 pub(crate) fn push_line(log: &mut Vec<u8>, line: &[u8]) {
     let mut pieces = line.split(|&byte| byte == 0x1b);
     log.extend_from_slice(pieces.next().unwrap_or_default());

@@ -7,7 +7,7 @@ use super::{
     cluster::{ClusterFlags, duration, object_name},
     print,
 };
-use crate::support::cleanup::{self, Request};
+use crate::support::cleanup::{self, CleanupOptions};
 
 const AFTER_HELP: &str = "\
 It deletes the agents' DaemonSet, waits until none can write, and removes their taints, labels,
@@ -17,13 +17,13 @@ Installing or applying the chart again brings the agents back. Exits with 1 if s
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub(super) struct Args {
-    /// Say what would be removed, and change nothing
+    /// Print what would be removed, and change nothing
     #[arg(long)]
     dry_run: bool,
     /// The Helm release, if there are several
     #[arg(long, value_name = "NAME", value_parser = object_name)]
     release: Option<String>,
-    /// Delete no DaemonSet, and do nothing while it stands
+    /// Delete no DaemonSet, and do nothing while it exists
     #[arg(long)]
     after_uninstall: bool,
     /// Give up once no agent has stopped for this long
@@ -35,13 +35,13 @@ pub(super) struct Args {
 
 pub(super) fn main(args: Args) -> anyhow::Result<Exit> {
     let Args { dry_run, release, after_uninstall, timeout, cluster } = args;
-    let request =
-        Request { release, is_dry_run: dry_run, is_after_uninstall: after_uninstall, patience: timeout };
-    // Output that nobody reads must not leave the work half done.
+    let options =
+        CleanupOptions { release, is_dry_run: dry_run, is_after_uninstall: after_uninstall, timeout };
+    // Ignore write errors, so that a closed pipe does not stop the cleanup halfway.
     let say = |line: &str| drop(print(format!("{line}\n").as_bytes()));
     cluster.run(async |cluster| {
         say(&format!("cleaning up the cluster at {}", cluster.server));
-        let left = cleanup::run(cluster, &request, &say).await?;
+        let left = cleanup::run(cluster, &options, &say).await?;
         left.iter().for_each(|why| say(why));
         say(if left.is_empty() { "done" } else { "not everything was removed" });
         Ok(Exit::well_if(left.is_empty()))

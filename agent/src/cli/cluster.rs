@@ -1,4 +1,4 @@
-//! What the commands that ask a cluster share.
+//! The flags and value parsers shared by the commands that use a cluster.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use crate::{
     model::text::is_object_name,
-    support::{Cluster, Target},
+    support::{Cluster, ClusterOptions},
 };
 
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -31,7 +31,7 @@ impl ClusterFlags {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
         let outcome = runtime.block_on(async {
-            work(&Cluster::connect(Target { kubeconfig, context, namespace }).await?).await
+            work(&Cluster::connect(ClusterOptions { kubeconfig, context, namespace }).await?).await
         });
         runtime.shutdown_background();
         outcome
@@ -43,7 +43,7 @@ pub(super) fn object_name(text: &str) -> Result<String, &'static str> {
     if is_object_name(text) { Ok(text.to_owned()) } else { Err(rule) }
 }
 
-/// A bare number is seconds, as in the settings.
+/// Parses a duration. A bare number is seconds, as in the settings.
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
     let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
     parsed

@@ -1,4 +1,4 @@
-//! Where a command's archive goes. A file is owner-only, and whole or not at all.
+//! Where a command's archive is written. A regular file is written atomically, with mode 0600.
 
 use std::{
     fs::{self, File},
@@ -10,7 +10,7 @@ use std::{
 use tempfile::TempPath;
 
 pub(super) struct Destination {
-    /// As it was given.
+    /// The path as the user gave it.
     path: PathBuf,
     file: File,
     /// The file being written, and the one that it is to replace.
@@ -35,7 +35,7 @@ impl Destination {
             }
             let real = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
             let folder = real.parent().ok_or(io::ErrorKind::IsADirectory)?;
-            // The temporary file's name would only confuse.
+            // Keep only the error's kind, since its message names the temporary file.
             let (file, draft) =
                 tempfile::NamedTempFile::new_in(folder).map_err(|error| error.kind())?.into_parts();
             Ok((file, Some((draft, real))))
@@ -44,7 +44,8 @@ impl Destination {
         Ok(Self { path: path.to_owned(), file, draft, failure: None })
     }
 
-    /// Returns whether a file was made. A reader that has seen enough, such as `head`, is no error.
+    /// Finishes the write, and returns whether a file was created. A closed pipe, as from `head`, is not an
+    /// error.
     pub(super) fn finish(self, written: anyhow::Result<()>) -> anyhow::Result<bool> {
         match self.failure {
             Some(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(false),

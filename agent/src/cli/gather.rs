@@ -21,7 +21,7 @@ use crate::{
     config,
     support::{
         Misuse,
-        gather::{self, Destination, Request, ScriptOn},
+        gather::{self, GatherOptions, OutputPath, ScriptOn},
     },
 };
 
@@ -64,7 +64,7 @@ pub(super) struct Args {
     /// Or newer than this time, such as 2026-01-31T12:00:00Z
     #[arg(long, value_name = "TIME", env = "MUST_GATHER_SINCE_TIME")]
     since_time: Option<Timestamp>,
-    /// Also redact what this regular expression matches. The nodes' reports go by their agents' settings
+    /// Also redact what this regular expression matches. The nodes' reports use their agents' settings
     #[arg(long, value_name = "PATTERN")]
     redact: Vec<String>,
     /// How many things to fetch at once, up to 100
@@ -77,7 +77,7 @@ pub(super) struct Args {
 }
 
 impl Args {
-    fn destination(&self, now: Timestamp) -> Destination {
+    fn destination(&self, now: Timestamp) -> OutputPath {
         let usual = if self.is_must_gather {
             Some("/must-gather".into())
         } else {
@@ -86,15 +86,13 @@ impl Args {
         let name = PathBuf::from(format!("plimsoll-gather-{}", now.strftime("%Y%m%dT%H%M%SZ")));
         let beside =
             |dir: &PathBuf| Some(dir.with_added_extension("tar.gz")).filter(|_| dir.file_name().is_some());
-        // Whoever set the variable collects what is inside that folder.
+        // The caller that set ARTIFACT_DIR collects that folder, so the archive goes inside it.
         let inside = |dir: Option<PathBuf>| dir.unwrap_or_default().join(name.with_added_extension("tar.gz"));
         match (self.archive.clone(), self.dir.clone()) {
-            (None, dir) => Destination::Folder(dir.or(usual).unwrap_or(name)),
-            (Some(Some(file)), dir) => Destination::Archive(dir.unwrap_or_default().join(file)),
-            (Some(None), Some(dir)) => {
-                Destination::Archive(beside(&dir).unwrap_or_else(|| inside(Some(dir))))
-            }
-            (Some(None), None) => Destination::Archive(inside(usual)),
+            (None, dir) => OutputPath::Folder(dir.or(usual).unwrap_or(name)),
+            (Some(Some(file)), dir) => OutputPath::Archive(dir.unwrap_or_default().join(file)),
+            (Some(None), Some(dir)) => OutputPath::Archive(beside(&dir).unwrap_or_else(|| inside(Some(dir)))),
+            (Some(None), None) => OutputPath::Archive(inside(usual)),
         }
     }
 
@@ -109,9 +107,10 @@ impl Args {
     }
 }
 
-/// The first signal ends the collecting, and a second the process.
+/// Returns a token that the first signal cancels. A second signal ends the process.
 fn on_interrupt() -> std::io::Result<CancellationToken> {
-    let (interrupted, mut signals) = (CancellationToken::new(), Signals::new([SIGINT, SIGTERM, SIGHUP])?);
+    let interrupted = CancellationToken::new();
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     let token = interrupted.clone();
     std::thread::Builder::new().spawn(move || {
         for _ in signals.forever() {
@@ -126,7 +125,7 @@ fn on_interrupt() -> std::io::Result<CancellationToken> {
 
 pub(super) fn main(args: Args) -> anyhow::Result<Exit> {
     let now = Timestamp::now();
-    let request = Request {
+    let options = GatherOptions {
         destination: args.destination(now),
         patterns: args.patterns()?,
         since: args.since.and_then(|since| now.checked_sub(since).ok()).max(args.since_time),
@@ -135,10 +134,11 @@ pub(super) fn main(args: Args) -> anyhow::Result<Exit> {
         only_problems: args.problems,
         script: args.nvidia_script,
         script_timeout: args.script_timeout,
-        at_once: args.parallel.into(),
+        parallelism: args.parallel.into(),
         is_must_gather: args.is_must_gather,
     };
-    // Each transfer takes a connection and a file, and macOS starts with room for 256 in all.
+    // Raise the limit on open files. Each transfer takes a connection and a file, and macOS allows 256 by
+    // default.
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     let wanted = files.current.map(|now| now.max(2048).min(files.maximum.unwrap_or(u64::MAX)));
     let _ = rustix::process::setrlimit(
@@ -146,8 +146,9 @@ pub(super) fn main(args: Args) -> anyhow::Result<Exit> {
         rustix::process::Rlimit { current: wanted, ..files },
     );
     let outcome = args.cluster.run(async |cluster| {
-        let (interrupted, progress) = (on_interrupt().context("cannot handle signals")?, Progress::new());
-        gather::run(cluster, &request, &interrupted, &|line| progress.say(line)).await
+        let interrupted = on_interrupt().context("cannot handle signals")?;
+        let progress = Progress::new();
+        gather::run(cluster, &options, &interrupted, &|line| progress.say(line)).await
     })?;
     print(outcome.last_lines().as_bytes()).map(|()| Exit::well_if(outcome.gaps.is_empty()))
 }

@@ -10,7 +10,7 @@ use super::{
     print, print_for_reader,
     progress::{Progress, has_colour, note},
 };
-use crate::support::nodes::{self, Filter, NodeView, Style, Table, Wait};
+use crate::support::nodes::{self, NodeFilter, NodeTable, NodeView, TableStyle, WaitFor};
 
 const AFTER_HELP: &str = "\
 A verdict is ok, the name of a check that is a problem, or a name and ? if it is unknown.
@@ -51,7 +51,7 @@ pub(super) struct Args {
     /// Only nodes that are Ready
     #[arg(long)]
     ready: bool,
-    /// Go on to print each node that changes
+    /// Keep printing each node that changes
     #[arg(long, short, conflicts_with = "wait_for")]
     watch: bool,
     /// Wait until exactly this many match
@@ -73,7 +73,7 @@ struct List<'a> {
 
 struct Printer {
     output: Output,
-    table: Table,
+    table: NodeTable,
 }
 
 impl Printer {
@@ -100,9 +100,9 @@ impl Printer {
 
 pub(super) fn main(args: Args) -> anyhow::Result<Exit> {
     let Args { name, output, pool, selector, problems, ready, watch, wait_for, timeout, cluster } = args;
-    let filter = Filter { name, pool, selector, only_problems: problems, only_ready: ready };
-    let style = Style { is_wide: output == Output::Wide, has_colour: has_colour() };
-    let mut printer = Printer { output, table: Table::new(style) };
+    let filter = NodeFilter { name, pool, selector, only_problems: problems, only_ready: ready };
+    let style = TableStyle { is_wide: output == Output::Wide, has_colour: has_colour() };
+    let mut printer = Printer { output, table: NodeTable::new(style) };
     cluster.run(async |cluster| {
         if watch {
             let mut show = |nodes: &[NodeView]| print_for_reader(printer.each(nodes)?.as_bytes());
@@ -110,7 +110,7 @@ pub(super) fn main(args: Args) -> anyhow::Result<Exit> {
         }
         let found = if let Some(count) = wait_for {
             let progress = Progress::new();
-            nodes::wait(cluster, &filter, &Wait { count, timeout }, &|line| progress.say(line)).await?
+            nodes::wait(cluster, &filter, &WaitFor { count, timeout }, &|line| progress.say(line)).await?
         } else if let Some(name) = filter.name.as_ref().filter(|_| !problems && !ready) {
             let node = nodes::one(cluster, name).await?;
             let page = match output {

@@ -1,4 +1,4 @@
-//! What a command is doing, on stderr: one line that changes on a terminal, and plain lines elsewhere.
+//! Progress on stderr: a spinner on a terminal, and plain lines elsewhere.
 
 use std::{
     cell::RefCell,
@@ -13,7 +13,7 @@ pub(super) fn has_colour() -> bool {
     io::stdout().is_terminal() && !is_refused && std::env::var_os("TERM").is_some_and(|name| name != "dumb")
 }
 
-/// Its line is cleared when it is dropped.
+/// A progress line, which is cleared on drop.
 pub(super) struct Progress {
     spinner: ProgressBar,
     last: RefCell<String>,
@@ -45,7 +45,7 @@ impl Drop for Progress {
     }
 }
 
-/// A line that stays.
+/// Prints a permanent line on stderr.
 pub(super) fn note(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }

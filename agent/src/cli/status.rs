@@ -10,10 +10,10 @@ use super::{
 };
 use crate::support::{
     Cluster, Misuse,
-    status::{self, Health},
+    status::{self, InstallationStatus},
 };
 
-const PAUSE: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 const AFTER_HELP: &str = "\
 It covers Plimsoll and, if it is there, the GPU Operator. Exits with 1 if they are not ready.
 
@@ -47,27 +47,29 @@ pub(super) struct Args {
     cluster: ClusterFlags,
 }
 
-/// The last that was seen, if anything was.
+/// Polls until it is ready or the timeout passes. Returns the last status seen, if any.
 async fn wait(
     cluster: &Cluster,
     selector: Option<&str>,
     timeout: Duration,
-) -> anyhow::Result<Option<Health>> {
-    let (progress, mut last, mut last_error) = (Progress::new(), None, None);
-    let looks = async {
+) -> anyhow::Result<Option<InstallationStatus>> {
+    let progress = Progress::new();
+    let mut last = None;
+    let mut last_error = None;
+    let poll = async {
         loop {
             let started = Instant::now();
-            match status::look(cluster, selector).await {
+            match status::check(cluster, selector).await {
                 Ok(health) if health.is_ready() => return Ok(Some(health)),
                 Ok(health) => progress.say(&last.insert(health).headline()),
                 Err(error) if error.is::<Misuse>() => return Err(error),
                 Err(error) => progress.say(&format!("still trying: {:#}", last_error.insert(error))),
             }
-            // A large cluster is asked less often.
-            tokio::time::sleep(PAUSE + started.elapsed().min(PAUSE * 5)).await;
+            // Poll less often when the cluster is slow.
+            tokio::time::sleep(POLL_INTERVAL + started.elapsed().min(POLL_INTERVAL * 5)).await;
         }
     };
-    if let Ok(outcome) = tokio::time::timeout(timeout, looks).await {
+    if let Ok(outcome) = tokio::time::timeout(timeout, poll).await {
         return outcome;
     }
     drop(progress);
@@ -82,7 +84,7 @@ pub(super) fn main(args: Args) -> anyhow::Result<Exit> {
         if args.wait {
             wait(cluster, selector, args.timeout).await
         } else {
-            status::look(cluster, selector).await.map(Some)
+            status::check(cluster, selector).await.map(Some)
         }
     })?;
     let Some(health) = health else { return Ok(Exit::BadAnswer) };

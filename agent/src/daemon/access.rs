@@ -26,7 +26,7 @@ pub(crate) const ACCESS_LOG: &str = "access";
 /// Anyone can be refused, and must not be able to flush the log that way.
 const REFUSALS_LOGGED_A_MINUTE: u32 = 30;
 
-pub(super) struct Gate {
+pub(super) struct AccessControl {
     /// `None` where reaching the listener is proof enough.
     reviewer: Option<Reviewer>,
     /// How many there have been since when.
@@ -39,7 +39,7 @@ struct Refusal {
     why: String,
 }
 
-impl Gate {
+impl AccessControl {
     pub(super) fn new(reviewer: Option<Reviewer>) -> Arc<Self> {
         Arc::new(Self { reviewer, refusals: Mutex::new((0, Instant::now())) })
     }
@@ -63,7 +63,7 @@ impl Gate {
         };
         let review = match bearer_token(&request.headers) {
             Some(token) => reviewer.review(token, verb, resource).await,
-            None => Ok(Review::Stranger),
+            None => Ok(Review::Unauthenticated),
         };
         match review {
             Ok(Review::Allowed(name)) => Ok(Some(name)),
@@ -71,7 +71,7 @@ impl Gate {
                 let why = format!("{name} may not {verb} {resource} in the API group plimsoll for this Node");
                 refuse(StatusCode::FORBIDDEN, Some(name), why)
             }
-            Ok(Review::Stranger) => refuse(
+            Ok(Review::Unauthenticated) => refuse(
                 StatusCode::UNAUTHORIZED,
                 None,
                 format!("send a bearer token whose audience is {AUDIENCE}"),
@@ -96,23 +96,23 @@ impl Gate {
 }
 
 pub(super) async fn guard(
-    State(gate): State<Arc<Gate>>,
+    State(access): State<Arc<AccessControl>>,
     Extension(peer): Extension<Arc<Peer>>,
     request: Request,
     next: Next,
 ) -> Response {
     let (head, body) = request.into_parts();
     let (asked, from) = (printable(&format!("{} {}", head.method, head.uri)), &peer.name);
-    match gate.admit(&head).await {
+    match access.admit(&head).await {
         Ok(caller) => {
             if head.uri.path().starts_with("/v1/reports") {
                 info!(target: ACCESS_LOG, caller, from, "asked for {asked}");
-                peer.favour();
+                peer.prioritize();
             }
             next.run(Request::from_parts(head, body)).await
         }
         Err(Refusal { code, caller, why }) => {
-            if gate.may_log_refusal() {
+            if access.may_log_refusal() {
                 warn!(target: ACCESS_LOG, caller, from, status = code.as_u16(), why, "refused {asked}");
             }
             let challenge =

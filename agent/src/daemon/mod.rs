@@ -14,7 +14,7 @@ mod support;
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use access::ACCESS_LOG;
-use access::Gate;
+use access::AccessControl;
 use anyhow::Context;
 use engine_loop::Monitor;
 use tokio::{task::JoinSet, time::timeout};
@@ -144,7 +144,7 @@ async fn serve_support(
         tasks.spawn(http::serve(
             listener,
             tls,
-            support::routes(state.clone(), Gate::new(reviewer)),
+            support::routes(state.clone(), AccessControl::new(reviewer)),
             stop.clone(),
         ));
     }

@@ -24,7 +24,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::{Monitor, access, access::Gate};
+use super::{Monitor, access, access::AccessControl};
 use crate::{
     checks,
     report::Report,
@@ -73,7 +73,7 @@ impl SupportState {
     }
 }
 
-pub(super) fn routes(state: Arc<SupportState>, gate: Arc<Gate>) -> Router {
+pub(super) fn routes(state: Arc<SupportState>, control: Arc<AccessControl>) -> Router {
     Router::new()
         .route(
             "/v1/status",
@@ -83,7 +83,7 @@ pub(super) fn routes(state: Arc<SupportState>, gate: Arc<Gate>) -> Router {
         .route("/v1/reports/{id}", get(stored))
         .fallback(async || (StatusCode::NOT_FOUND, "not found; try GET /v1/status or POST /v1/reports\n"))
         .layer(middleware::from_fn(http::discard_body))
-        .layer(middleware::from_fn_with_state(gate, access::guard))
+        .layer(middleware::from_fn_with_state(control, access::guard))
         .with_state(state)
 }
 

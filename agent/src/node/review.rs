@@ -14,7 +14,7 @@ pub(crate) const AUDIENCE: &str = COMPONENT;
 
 pub(crate) enum Review {
     /// The token is not valid, or not meant for us.
-    Stranger,
+    Unauthenticated,
     Forbidden(String),
     Allowed(String),
 }
@@ -50,7 +50,7 @@ impl Reviewer {
             status.authenticated == Some(true)
                 && status.audiences.iter().flatten().any(|name| name == AUDIENCE)
         });
-        let Some(user) = status.and_then(|status| status.user) else { return Ok(Review::Stranger) };
+        let Some(user) = status.and_then(|status| status.user) else { return Ok(Review::Unauthenticated) };
         let name = printable(user.username.as_deref().unwrap_or_default());
 
         let spec = SubjectAccessReviewSpec {

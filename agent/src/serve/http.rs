@@ -42,24 +42,25 @@ use super::listen::{Connection, Listener};
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD_BYTES: usize = 16 * 1024;
 const MAX_BODY_BYTES: usize = 4 * 1024;
-/// Also how long an idle connection is kept, so longer than the usual scrape intervals.
-const HEAD_WITHIN: Duration = Duration::from_secs(90);
-/// For a TLS handshake, and for a body.
-const SEND_WITHIN: Duration = Duration::from_secs(10);
-/// How long a client may take nothing of its answer.
-const MAX_STALL: Duration = Duration::from_secs(30);
-const FINISH_WITHIN: Duration = Duration::from_secs(2);
+/// The time allowed for a request's headers. It is also the idle timeout, so it is longer than common scrape
+/// intervals.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(90);
+/// The time allowed for a TLS handshake, and for a request's body.
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a write may block because the client is not reading.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The other end of a connection.
+/// The client of a connection.
 pub(crate) struct Peer {
     pub(crate) name: String,
-    is_favoured: AtomicBool,
+    has_priority: AtomicBool,
 }
 
 impl Peer {
-    /// Its connection is then the last to be closed for another's.
-    pub(crate) fn favour(&self) {
-        self.is_favoured.store(true, Ordering::Relaxed);
+    /// Gives this connection priority: at the connection limit, those without it are closed first.
+    pub(crate) fn prioritize(&self) {
+        self.has_priority.store(true, Ordering::Relaxed);
     }
 }
 
@@ -73,16 +74,17 @@ pub(crate) async fn serve(
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((connection, name)) => {
-                // The oldest makes room, so that idle or slow clients cannot lock a probe out.
+                // At the limit, close the oldest connection, so that idle or slow clients cannot lock out a
+                // probe.
                 open.retain(|(_, task)| !task.is_finished());
                 if open.len() == MAX_CONNECTIONS {
-                    let oldest = open.iter().position(|(peer, _)| !peer.is_favoured.load(Ordering::Relaxed));
+                    let oldest = open.iter().position(|(peer, _)| !peer.has_priority.load(Ordering::Relaxed));
                     open.remove(oldest.unwrap_or(0)).inspect(|(_, task)| task.abort());
                 }
-                let peer = Arc::new(Peer { name, is_favoured: AtomicBool::new(false) });
-                let conversation =
-                    converse(connection, tls.clone(), peer.clone(), routes.clone(), stop.clone());
-                open.push_back((peer, tokio::spawn(conversation)));
+                let peer = Arc::new(Peer { name, has_priority: AtomicBool::new(false) });
+                let serving =
+                    serve_connection(connection, tls.clone(), peer.clone(), routes.clone(), stop.clone());
+                open.push_back((peer, tokio::spawn(serving)));
             }
             Err(error) => {
                 debug!("cannot accept a connection on {listener}: {error}");
@@ -96,7 +98,7 @@ pub(crate) async fn serve(
     }
 }
 
-async fn converse(
+async fn serve_connection(
     connection: Box<dyn Connection>,
     tls: Option<TlsAcceptor>,
     peer: Arc<Peer>,
@@ -104,10 +106,10 @@ async fn converse(
     stop: CancellationToken,
 ) {
     let mut connection = TimeoutWriter::new(connection);
-    connection.set_timeout(Some(MAX_STALL));
+    connection.set_timeout(Some(WRITE_TIMEOUT));
     let mut connection: Box<dyn Connection> = Box::new(Box::pin(connection));
     if let Some(tls) = tls {
-        match stop.run_until_cancelled(timeout(SEND_WITHIN, tls.accept(connection))).await {
+        match stop.run_until_cancelled(timeout(READ_TIMEOUT, tls.accept(connection))).await {
             Some(Ok(Ok(secured))) => connection = Box::new(secured),
             _ => return debug!("no TLS handshake with {}", peer.name),
         }
@@ -117,16 +119,16 @@ async fn converse(
         request.extensions_mut().insert(peer.clone());
         routes.call(request)
     });
-    let mut conversation = pin!(
+    let mut serving = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_WITHIN)
+            .header_read_timeout(HEADER_TIMEOUT)
             .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(connection), service)
     );
-    if stop.run_until_cancelled(conversation.as_mut()).await.is_none() {
-        conversation.as_mut().graceful_shutdown();
-        let _ = timeout(FINISH_WITHIN, conversation).await;
+    if stop.run_until_cancelled(serving.as_mut()).await.is_none() {
+        serving.as_mut().graceful_shutdown();
+        let _ = timeout(SHUTDOWN_TIMEOUT, serving).await;
     }
 }
 
@@ -134,13 +136,14 @@ pub(crate) async fn until(stop: CancellationToken, work: impl Future<Output = ()
     stop.run_until_cancelled(work).await;
 }
 
-/// For routes that take no body. One that lay unread would hide that its client has hung up.
+/// Reads and drops the body, for routes that take none. An unread body would hide that the client has
+/// disconnected.
 pub(crate) async fn discard_body(request: Request, next: Next) -> Response {
     let (head, body) = request.into_parts();
-    match timeout(SEND_WITHIN, to_bytes(body, MAX_BODY_BYTES)).await {
+    match timeout(READ_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await {
         Ok(Ok(_)) => next.run(Request::from_parts(head, Body::empty())).await,
         Ok(Err(_)) => (StatusCode::PAYLOAD_TOO_LARGE, "the body is too large; send none\n").into_response(),
-        Err(_) => (StatusCode::REQUEST_TIMEOUT, "the body did not come in time; send none\n").into_response(),
+        Err(_) => (StatusCode::REQUEST_TIMEOUT, "timed out reading the body; send none\n").into_response(),
     }
 }
 

@@ -24,7 +24,7 @@ pub(crate) enum Listener {
 }
 
 impl Listener {
-    /// With who is at the other end, as far as the kernel knows.
+    /// Accepts a connection. Also returns the peer's address, or its uid and pid on a Unix socket.
     pub(crate) async fn accept(&self) -> io::Result<(Box<dyn Connection>, String)> {
         match self {
             Self::Tcp(listener, _) => {
@@ -96,7 +96,7 @@ fn unix(path: &Path) -> io::Result<Listener> {
     }
     if let Ok(existing) = fs::symlink_metadata(path) {
         if !existing.file_type().is_socket() {
-            return Err(io::Error::other("a file that is no socket is in the way"));
+            return Err(io::Error::other("the path exists and is not a socket"));
         }
         match std::os::unix::net::UnixStream::connect(path) {
             Ok(_) => return Err(io::Error::other("another agent is listening there")),
@@ -106,8 +106,8 @@ fn unix(path: &Path) -> io::Result<Listener> {
         }
     }
     // With chmod afterwards, others could connect in between. No other thread creates files yet.
-    let usual = umask(Mode::from_raw_mode(0o177));
+    let old_umask = umask(Mode::from_raw_mode(0o177));
     let listener = UnixListener::bind(path);
-    umask(usual);
+    umask(old_umask);
     Ok(Listener::Unix(listener?, path.to_owned()))
 }

@@ -1,4 +1,4 @@
-//! Signals, on threads of their own so that they work whatever else is stuck.
+//! Handles signals on separate threads, so that they work even if the runtime is blocked.
 
 use std::{io, sync::mpsc, thread, time::Duration};
 
@@ -9,13 +9,13 @@ use signal_hook::{
 };
 use tokio_util::sync::CancellationToken;
 
-const DEADLINE: Duration = Duration::from_millis(4500);
+const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(4500);
 const STOPPED_UNCLEANLY: i32 = 3;
 
 /// The first SIGTERM or SIGINT cancels `stop`, and a second ends the process. SIGHUP calls `reload`.
 pub(crate) fn handle(stop: CancellationToken, reload: impl Fn() + Send + 'static) -> io::Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
-    // Reading the settings may block, and one waiting reload stands for any number.
+    // Reloading may block, so it has its own thread. At most one more reload is queued.
     let (reloads, requested) = mpsc::sync_channel(1);
     thread::Builder::new()
         .name("reload".to_owned())
@@ -29,7 +29,7 @@ pub(crate) fn handle(stop: CancellationToken, reload: impl Fn() + Send + 'static
             } else {
                 stop.cancel();
                 let _ = thread::Builder::new().spawn(|| {
-                    thread::sleep(DEADLINE);
+                    thread::sleep(SHUTDOWN_DEADLINE);
                     exit(STOPPED_UNCLEANLY);
                 });
             }

@@ -1,4 +1,4 @@
-//! The certificate of a listener on the network, read again whenever its files change.
+//! A listener's TLS certificate, reloaded when its files change.
 
 use std::{
     fs::File,
@@ -21,7 +21,7 @@ use tracing::{info, warn};
 use crate::sources::excerpt::Excerpt;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
-const LOOK_EVERY: Duration = Duration::from_secs(2);
+const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(crate) struct Certificate {
@@ -39,11 +39,12 @@ impl Certificate {
         acceptor(self.clone())
     }
 
-    /// A pair that is unusable, as it is between the writes of its two files, leaves the old one in use.
+    /// Reloads the files periodically. If they are invalid, as between the writes of the two, the old pair
+    /// stays in use.
     pub(crate) async fn keep_fresh(self: Arc<Self>) {
-        let mut last_complaint = None;
+        let mut last_error = None;
         loop {
-            sleep(LOOK_EVERY).await;
+            sleep(RELOAD_INTERVAL).await;
             let this = self.clone();
             let Ok(pair) = spawn_blocking(move || read_pair(&this.cert, &this.key)).await else { continue };
             let mut current = self.current.write().unwrap_or_else(PoisonError::into_inner);
@@ -52,10 +53,10 @@ impl Certificate {
                     *current = pair.clone();
                     info!("reloaded the certificate");
                 }
-                Err(why) if last_complaint.as_ref() != Some(why) => warn!("kept the old certificate; {why}"),
+                Err(why) if last_error.as_ref() != Some(why) => warn!("kept the old certificate; {why}"),
                 _ => {}
             }
-            last_complaint = pair.err();
+            last_error = pair.err();
         }
     }
 }
@@ -66,7 +67,7 @@ fn acceptor(certificate: Arc<dyn ResolvesServerCert>) -> Result<TlsAcceptor, rus
     Ok(Arc::new(config.with_cert_resolver(certificate)).into())
 }
 
-/// For a certificate that is in no file.
+/// An acceptor for a certificate that is only in memory.
 pub(crate) fn fixed(
     cert: CertificateDer<'static>,
     key: PrivateKeyDer<'static>,

@@ -1,4 +1,4 @@
-//! A request to the API server, and what can become of it.
+//! A request to the API server, and its errors.
 
 use std::time::Duration;
 
@@ -8,12 +8,13 @@ use serde_json::Value;
 
 use crate::model::text::{binary_size, printable_within};
 
-const DEADLINE: Duration = Duration::from_secs(60);
-const PAGE: u32 = 500;
-const MAX_ANSWER_BYTES: usize = 256 << 20;
+const TIMEOUT: Duration = Duration::from_secs(60);
+const PAGE_SIZE: u32 = 500;
+const MAX_RESPONSE_BYTES: usize = 256 << 20;
 const MAX_MESSAGE_LENGTH: usize = 512;
 
-/// Names in its path come from the API server, or have passed `is_object_name`.
+/// A request to the API server. Its path is not escaped, so names in it must come from the API server or have
+/// passed `is_object_name`.
 #[derive(Clone)]
 pub(super) struct Call {
     method: Method,
@@ -21,10 +22,10 @@ pub(super) struct Call {
     query: Vec<(&'static str, String)>,
     accept: &'static str,
     body: Option<Value>,
-    /// For all tries together.
-    pub(super) deadline: Duration,
+    /// The time allowed for all attempts together.
+    pub(super) timeout: Duration,
     pub(super) is_retried: bool,
-    pub(super) largest_answer: usize,
+    pub(super) max_response_bytes: usize,
 }
 
 impl Call {
@@ -35,13 +36,13 @@ impl Call {
             query: Vec::new(),
             accept: "application/json, */*",
             body: None,
-            deadline: DEADLINE,
+            timeout: TIMEOUT,
             is_retried: true,
-            largest_answer: MAX_ANSWER_BYTES,
+            max_response_bytes: MAX_RESPONSE_BYTES,
         }
     }
 
-    /// The objects of a kind, in one namespace or all. `api` is like `apis/apps/v1`.
+    /// Lists the objects of a kind, in one namespace or in all. `api` is like `apis/apps/v1`.
     pub(super) fn list(api: &str, namespace: Option<&str>, kinds: &str) -> Self {
         Self::get(match namespace {
             Some(namespace) => format!("/{api}/namespaces/{namespace}/{kinds}"),
@@ -68,11 +69,11 @@ impl Call {
     }
 
     pub(super) fn page(&self, next: &str) -> Self {
-        self.clone().with("limit", PAGE).with("continue", next)
+        self.clone().with("limit", PAGE_SIZE).with("continue", next)
     }
 
-    /// The columns that kubectl would print.
-    pub(super) fn tabled(self) -> Self {
+    /// Asks for a Table, with the columns that kubectl would print.
+    pub(super) fn accept_table(self) -> Self {
         Self { accept: "application/json;as=Table;v=v1;g=meta.k8s.io", ..self }
     }
 
@@ -80,12 +81,12 @@ impl Call {
         Self { is_retried: false, ..self }
     }
 
-    pub(super) fn within(self, deadline: Duration) -> Self {
-        Self { deadline, ..self }
+    pub(super) fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
-    pub(super) fn at_most(self, largest_answer: usize) -> Self {
-        Self { largest_answer, ..self }
+    pub(super) fn with_max_bytes(self, max_response_bytes: usize) -> Self {
+        Self { max_response_bytes, ..self }
     }
 
     pub(super) fn request(&self) -> Result<Request<Body>, hyper::http::Error> {
@@ -103,27 +104,27 @@ impl Call {
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
-pub(crate) struct CallError {
-    /// `None` if no answer came.
+pub(crate) struct ApiError {
+    /// The HTTP status, or `None` if there was no response.
     code: Option<StatusCode>,
     message: String,
 }
 
-impl CallError {
+impl ApiError {
     pub(super) fn is(&self, code: StatusCode) -> bool {
         self.code == Some(code)
     }
 
-    /// As a selector that does not parse is.
-    pub(crate) fn is_users_mistake(&self) -> bool {
+    /// Whether the status is 400, as it is for a selector that does not parse.
+    pub(crate) fn is_bad_request(&self) -> bool {
         self.is(StatusCode::BAD_REQUEST)
     }
 
-    pub(super) fn may_pass(&self) -> bool {
+    pub(super) fn is_retryable(&self) -> bool {
         self.code.is_none_or(|code| code.is_server_error() || code == StatusCode::TOO_MANY_REQUESTS)
     }
 
-    pub(super) fn unless_missing<T>(outcome: Result<T, Self>) -> Result<Option<T>, Self> {
+    pub(super) fn none_if_not_found<T>(outcome: Result<T, Self>) -> Result<Option<T>, Self> {
         match outcome {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
             outcome => outcome.map(Some),
@@ -134,29 +135,29 @@ impl CallError {
         Self { code, message: printable_within(message, MAX_MESSAGE_LENGTH) }
     }
 
-    pub(super) fn unanswered(cause: impl Into<anyhow::Error>) -> Self {
+    pub(super) fn transport(cause: impl Into<anyhow::Error>) -> Self {
         Self::new(None, &format!("{}; check that the API server can be reached", cause.into().root_cause()))
     }
 
-    pub(super) fn late(deadline: Duration) -> Self {
-        Self::new(None, &format!("no answer came within {}s", deadline.as_secs()))
+    pub(super) fn timed_out(timeout: Duration) -> Self {
+        Self::new(None, &format!("no response within {}s", timeout.as_secs()))
     }
 
     pub(super) fn too_large(limit: usize) -> Self {
         Self::new(
             Some(StatusCode::OK),
-            &format!("the answer is over the limit of {}", binary_size(limit as u64)),
+            &format!("the response is over the limit of {}", binary_size(limit as u64)),
         )
     }
 
-    pub(super) fn garbled(error: &serde_json::Error) -> Self {
+    pub(super) fn invalid_json(error: &serde_json::Error) -> Self {
         Self::new(
             Some(StatusCode::OK),
-            &format!("the answer is not an API server's ({error}); check its address"),
+            &format!("the response is not from an API server ({error}); check its address"),
         )
     }
 
-    pub(super) fn refused(code: StatusCode, body: &[u8]) -> Self {
+    pub(super) fn from_response(code: StatusCode, body: &[u8]) -> Self {
         let status: Value = serde_json::from_slice(body).unwrap_or_default();
         let message = match status.get("message").and_then(Value::as_str) {
             _ if code == StatusCode::UNAUTHORIZED => {
@@ -169,11 +170,11 @@ impl CallError {
     }
 }
 
-impl From<kube::Error> for CallError {
+impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::new(StatusCode::from_u16(status.code).ok(), &status.message),
-            other => Self::unanswered(other),
+            other => Self::transport(other),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The API server, as a person's kubeconfig reaches it. Each call has a deadline and is retried.
+//! A client for the API server, from the user's kubeconfig. Each call has a timeout and is retried.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -13,17 +13,18 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
     Misuse,
-    call::{Call, CallError},
+    call::{ApiError, Call},
 };
 
-const CONNECT_WITHIN: Duration = Duration::from_secs(10);
-const PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(2)];
-const MAX_REFUSAL_BYTES: usize = 64 << 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY_DELAYS: [Duration; 3] =
+    [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(2)];
+const MAX_ERROR_BYTES: usize = 64 << 10;
 
-pub(crate) struct Target {
+pub(crate) struct ClusterOptions {
     pub(crate) kubeconfig: Option<PathBuf>,
     pub(crate) context: Option<String>,
-    /// Where Plimsoll is installed. `None` is wherever it is found.
+    /// The namespace that Plimsoll is installed in. `None` searches all namespaces.
     pub(crate) namespace: Option<String>,
 }
 
@@ -34,82 +35,86 @@ pub(crate) struct Cluster {
 }
 
 #[derive(Deserialize)]
-struct Page<T> {
-    metadata: PageEnd,
+struct ListPage<T> {
+    metadata: ListMeta,
     items: Option<Vec<T>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct PageEnd {
+pub(super) struct ListMeta {
     #[serde(rename = "continue")]
     pub(super) next: String,
     resource_version: String,
 }
 
-async fn credentials(target: &Target) -> anyhow::Result<Config> {
-    let options = KubeConfigOptions { context: target.context.clone(), ..KubeConfigOptions::default() };
-    let kubeconfig = target.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+async fn credentials(cluster_options: &ClusterOptions) -> anyhow::Result<Config> {
+    let options =
+        KubeConfigOptions { context: cluster_options.context.clone(), ..KubeConfigOptions::default() };
+    let kubeconfig = cluster_options.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
     match kubeconfig {
         Ok(kubeconfig) => Ok(Config::from_custom_kubeconfig(kubeconfig, &options).await?),
-        Err(error) if target.kubeconfig.is_some() || target.context.is_some() => Err(error.into()),
+        Err(error) if cluster_options.kubeconfig.is_some() || cluster_options.context.is_some() => {
+            Err(error.into())
+        }
         Err(error) => Config::incluster().map_err(|_| error.into()),
     }
 }
 
 impl Cluster {
     /// Reads the credentials. Nothing is sent yet.
-    pub(crate) async fn connect(target: Target) -> Result<Self, Misuse> {
-        let unusable = |error: anyhow::Error| {
+    pub(crate) async fn connect(cluster_options: ClusterOptions) -> Result<Self, Misuse> {
+        let invalid = |error: anyhow::Error| {
             Misuse(format!("cannot use the kubeconfig: {error}; check --kubeconfig and --context"))
         };
-        let mut config = credentials(&target).await.map_err(unusable)?;
-        (config.connect_timeout, config.default_retry) = (Some(CONNECT_WITHIN), false);
+        let mut config = credentials(&cluster_options).await.map_err(invalid)?;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        config.default_retry = false;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = Client::try_from(config).map_err(|error| unusable(error.into()))?;
-        Ok(Self { client, server, namespace: target.namespace })
+        let client = Client::try_from(config).map_err(|error| invalid(error.into()))?;
+        Ok(Self { client, server, namespace: cluster_options.namespace })
     }
 
-    /// The body of a good answer, as it comes. This has no deadline.
-    pub(super) async fn open(&self, call: &Call) -> Result<Body, CallError> {
-        let request = call.request().map_err(CallError::unanswered)?;
-        let response = self.client.send(request).await.map_err(CallError::unanswered)?;
+    /// Returns the body of a successful response as a stream. This has no timeout.
+    pub(super) async fn open(&self, call: &Call) -> Result<Body, ApiError> {
+        let request = call.request().map_err(ApiError::transport)?;
+        let response = self.client.send(request).await.map_err(ApiError::transport)?;
         match response.status() {
             code if code.is_success() => Ok(response.into_body()),
             code => {
-                let said = whole(response.into_body(), MAX_REFUSAL_BYTES).await.unwrap_or_default();
-                Err(CallError::refused(code, &said))
+                let body = read_body(response.into_body(), MAX_ERROR_BYTES).await.unwrap_or_default();
+                Err(ApiError::from_response(code, &body))
             }
         }
     }
 
-    pub(super) async fn send(&self, call: &Call) -> Result<Bytes, CallError> {
-        let once = async || whole(self.open(call).await?, call.largest_answer).await;
+    pub(super) async fn send(&self, call: &Call) -> Result<Bytes, ApiError> {
+        let once = async || read_body(self.open(call).await?, call.max_response_bytes).await;
         let tries = async {
-            for pause in PAUSES.into_iter().filter(|_| call.is_retried) {
+            for pause in RETRY_DELAYS.into_iter().filter(|_| call.is_retried) {
                 match once().await {
-                    Err(error) if error.may_pass() => tokio::time::sleep(pause).await,
+                    Err(error) if error.is_retryable() => tokio::time::sleep(pause).await,
                     outcome => return outcome,
                 }
             }
             once().await
         };
-        tokio::time::timeout(call.deadline, tries).await.map_err(|_| CallError::late(call.deadline))?
+        tokio::time::timeout(call.timeout, tries).await.map_err(|_| ApiError::timed_out(call.timeout))?
     }
 
-    pub(super) async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, CallError> {
-        serde_json::from_slice(&self.send(call).await?).map_err(|error| CallError::garbled(&error))
+    pub(super) async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
+        serde_json::from_slice(&self.send(call).await?).map_err(|error| ApiError::invalid_json(&error))
     }
 
-    /// Gives `take` each page, and returns the version of the list.
+    /// Calls `take` with each page of a list, and returns the list's resourceVersion.
     pub(super) async fn pages<T: DeserializeOwned>(
         &self,
         call: &Call,
         mut take: impl FnMut(Vec<T>),
-    ) -> Result<String, CallError> {
+    ) -> Result<String, ApiError> {
         let mut next = String::new();
         loop {
-            let page: Page<T> = self.json(&call.page(&next)).await?;
+            let page: ListPage<T> = self.json(&call.page(&next)).await?;
             take(page.items.unwrap_or_default());
             next = page.metadata.next;
             if next.is_empty() {
@@ -118,22 +123,23 @@ impl Cluster {
         }
     }
 
-    /// `T` should have only the fields that are needed, since all of them are kept.
-    pub(super) async fn list<T: DeserializeOwned>(&self, call: Call) -> Result<Vec<T>, CallError> {
+    /// Lists all objects. `T` should have only the fields that are needed, since the whole list is in memory.
+    pub(super) async fn list<T: DeserializeOwned>(&self, call: Call) -> Result<Vec<T>, ApiError> {
         let mut all = Vec::new();
         self.pages(&call, |page| all.extend(page)).await.map(|_| all)
     }
 
-    /// Anyone may ask this, while a list of what is not there would be forbidden and not missing.
-    pub(super) async fn has_api(&self, api: &str) -> Result<bool, CallError> {
-        Ok(CallError::unless_missing(self.send(&Call::get(format!("/{api}"))).await)?.is_some())
+    /// Whether the cluster serves an API group. This uses discovery, which any user may read: listing a kind
+    /// that does not exist can fail with 403 instead of 404.
+    pub(super) async fn has_api(&self, api: &str) -> Result<bool, ApiError> {
+        Ok(ApiError::none_if_not_found(self.send(&Call::get(format!("/{api}"))).await)?.is_some())
     }
 }
 
-async fn whole(body: Body, largest: usize) -> Result<Bytes, CallError> {
-    match Limited::new(body, largest).collect().await {
+async fn read_body(body: Body, max_bytes: usize) -> Result<Bytes, ApiError> {
+    match Limited::new(body, max_bytes).collect().await {
         Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<http_body_util::LengthLimitError>() => Err(CallError::too_large(largest)),
-        Err(error) => Err(CallError::unanswered(anyhow::Error::from_boxed(error))),
+        Err(error) if error.is::<http_body_util::LengthLimitError>() => Err(ApiError::too_large(max_bytes)),
+        Err(error) => Err(ApiError::transport(anyhow::Error::from_boxed(error))),
     }
 }

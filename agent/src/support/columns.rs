@@ -1,4 +1,5 @@
-//! Tables as kubectl prints them. Unlike a table crate's, their widths can be kept for rows that come later.
+//! Tables as kubectl prints them. A table crate is not used, because `--watch` must keep the column widths
+//! for later rows.
 
 use crate::model::text::printable_within;
 
@@ -14,7 +15,7 @@ impl Columns {
         self.0.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.chars().count().max(*width));
     }
 
-    /// Without the end of the line.
+    /// Formats a row, without a newline.
     pub(super) fn line(&self, row: &[String]) -> String {
         let mut line = String::new();
         for (cell, width) in row.iter().zip(&self.0) {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{
     Cluster,
-    call::{Call, CallError},
+    call::{ApiError, Call},
     columns,
     objects::Metadata,
 };
@@ -14,29 +14,29 @@ use super::{
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Event {
     pub(super) metadata: Metadata,
-    pub(super) involved_object: Involved,
+    pub(super) involved_object: InvolvedObject,
     #[serde(rename = "type")]
     severity: String,
     pub(super) reason: String,
     pub(super) message: String,
     count: Option<u32>,
-    series: Option<Series>,
+    series: Option<EventSeries>,
     last_timestamp: Option<Timestamp>,
     event_time: Option<Timestamp>,
 }
 
 #[derive(Clone, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd)]
 #[serde(default)]
-pub(super) struct Involved {
+pub(super) struct InvolvedObject {
     pub(super) kind: String,
     pub(super) namespace: String,
     pub(super) name: String,
 }
 
-/// The newer API's way to count.
+/// How the events.k8s.io API counts repeats.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Series {
+struct EventSeries {
     count: u32,
     last_observed_time: Option<Timestamp>,
 }
@@ -52,12 +52,8 @@ impl Event {
 }
 
 impl Cluster {
-    /// Those that `fields` selects, the oldest first.
-    pub(super) async fn events(
-        &self,
-        namespace: Option<&str>,
-        fields: &str,
-    ) -> Result<Vec<Event>, CallError> {
+    /// Lists the Events that the field selector matches, oldest first.
+    pub(super) async fn events(&self, namespace: Option<&str>, fields: &str) -> Result<Vec<Event>, ApiError> {
         let mut events: Vec<Event> =
             self.list(Call::list("api/v1", namespace, "events").with("fieldSelector", fields)).await?;
         events.sort_by_key(Event::time);
@@ -67,7 +63,7 @@ impl Cluster {
 
 pub(super) fn table<'a>(indent: &str, events: impl IntoIterator<Item = &'a Event>) -> String {
     let row = |event: &Event| {
-        let Involved { kind, name, .. } = &event.involved_object;
+        let InvolvedObject { kind, name, .. } = &event.involved_object;
         let count = event.series.as_ref().map(|series| series.count).or(event.count).unwrap_or(1);
         let time = event.time().map(|time| format!("{time:.0}")).unwrap_or_default();
         let object = format!("{}/{name}", kind.to_lowercase());

@@ -11,11 +11,11 @@ use super::{
 };
 use crate::model::keys;
 
-pub(super) const OURS: &str = "app.kubernetes.io/name=plimsoll";
-pub(super) const AGENTS: &str = "app.kubernetes.io/name=plimsoll,app.kubernetes.io/component=agent";
+pub(super) const PLIMSOLL_SELECTOR: &str = "app.kubernetes.io/name=plimsoll";
+pub(super) const AGENT_SELECTOR: &str = "app.kubernetes.io/name=plimsoll,app.kubernetes.io/component=agent";
 const RELEASE_LABEL: &str = "app.kubernetes.io/instance";
 
-/// A cluster can have several, on different nodes.
+/// One Helm release of Plimsoll. A cluster can have several, on different nodes.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) struct Installation {
     pub(super) namespace: String,
@@ -36,13 +36,13 @@ impl fmt::Display for Installation {
 }
 
 impl Cluster {
-    pub(super) async fn agent_sets(&self, namespace: Option<&str>) -> anyhow::Result<Vec<Workload>> {
-        let sets = self.list(Call::list("apis/apps/v1", namespace, "daemonsets").labelled(AGENTS));
+    pub(super) async fn agent_daemon_sets(&self, namespace: Option<&str>) -> anyhow::Result<Vec<Workload>> {
+        let sets = self.list(Call::list("apis/apps/v1", namespace, "daemonsets").labelled(AGENT_SELECTOR));
         sets.await.context("cannot list Plimsoll's DaemonSets")
     }
 
     pub(super) async fn agent_pods(&self, namespace: Option<&str>) -> anyhow::Result<Vec<Pod>> {
-        let pods = self.list(Call::list("api/v1", namespace, "pods").labelled(AGENTS));
+        let pods = self.list(Call::list("api/v1", namespace, "pods").labelled(AGENT_SELECTOR));
         pods.await.context("cannot list Plimsoll's pods")
     }
 

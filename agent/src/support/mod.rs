@@ -1,4 +1,5 @@
-//! What the commands for the person at the laptop do. They see the cluster only through its API server.
+//! The commands that run outside the cluster: `gather`, `nodes`, `status` and `cleanup`. They use only its
+//! API server.
 
 mod call;
 pub(crate) mod cleanup;
@@ -12,9 +13,9 @@ mod objects;
 mod operator;
 pub(crate) mod status;
 
-pub(crate) use cluster::{Cluster, Target};
+pub(crate) use cluster::{Cluster, ClusterOptions};
 
-/// The request cannot be met as it was made.
+/// A usage error, which the user can fix by changing the command line.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Misuse(pub(crate) String);

@@ -1,4 +1,5 @@
-//! The few fields of Kubernetes objects that the commands read. Whole ones would not fit 5,000 times over.
+//! Kubernetes objects, with only the fields that the commands read. Whole objects would take too much memory
+//! in a cluster of 5,000 nodes.
 
 use std::collections::BTreeMap;
 
@@ -9,9 +10,9 @@ use k8s_openapi::{
 };
 use serde::Deserialize;
 
-pub(super) type Texts = BTreeMap<String, String>;
+pub(super) type StringMap = BTreeMap<String, String>;
 
-/// Each field may be missing, and is spelt in camel case.
+/// Declares structs whose fields are optional and camelCase in JSON.
 macro_rules! partial {
     ($($name:ident $(<$($part:ident),+>)? { $($(#[$meta:meta])* $field:ident: $type:ty,)* })+) => {$(
         #[derive(Clone, Debug, Default, Deserialize)]
@@ -26,7 +27,7 @@ pub(super) type Node = Object<NodeSpec, NodeStatus>;
 pub(super) type Pod = Object<PodSpec, PodStatus>;
 /// A Deployment or a DaemonSet.
 pub(super) type Workload = Object<WorkloadSpec, WorkloadStatus>;
-pub(super) type Lease = Object<LeaseSpec, Unread>;
+pub(super) type Lease = Object<LeaseSpec, Ignored>;
 
 partial! {
     Object<Spec, Status> {
@@ -34,14 +35,14 @@ partial! {
         spec: Spec,
         status: Status,
     }
-    Unread {}
+    Ignored {}
     Metadata {
         name: String,
         namespace: String,
         resource_version: String,
         generation: i64,
-        owner_references: Vec<Unread>,
-        labels: Texts,
+        owner_references: Vec<Ignored>,
+        labels: StringMap,
         deletion_timestamp: Option<Timestamp>,
     }
     Condition {
@@ -59,7 +60,7 @@ partial! {
     }
     NodeStatus {
         conditions: Vec<Condition>,
-        capacity: Texts,
+        capacity: StringMap,
         node_info: NodeInfo,
     }
     NodeInfo {
@@ -69,7 +70,7 @@ partial! {
     }
     PodSpec {
         node_name: String,
-        node_selector: Texts,
+        node_selector: StringMap,
         tolerations: Vec<Toleration>,
         init_containers: Vec<Container>,
         containers: Vec<Container>,
@@ -127,8 +128,8 @@ pub(super) fn is_ready(conditions: &[Condition]) -> bool {
     condition(conditions, "Ready").is_some_and(|ready| ready.status == "True")
 }
 
-/// As kubectl spells it.
-pub(super) fn spell_taint(taint: &Taint) -> String {
+/// Formats a taint as kubectl does: `key=value:Effect`.
+pub(super) fn format_taint(taint: &Taint) -> String {
     let value = taint.value.as_ref().filter(|value| !value.is_empty()).map(|value| format!("={value}"));
     format!("{}{}:{}", taint.key, value.unwrap_or_default(), taint.effect)
 }
@@ -144,7 +145,8 @@ impl Pod {
 }
 
 impl Lease {
-    /// A holder that is no `NODE/UID` was put there by a person, to keep the slot out of use.
+    /// The node that holds this slot. A holder that is not `NODE/UID` was set by hand, to keep the slot out
+    /// of use.
     pub(super) fn holding_node(&self) -> Option<&str> {
         Some(self.spec.holder_identity.split_once('/')?.0)
     }

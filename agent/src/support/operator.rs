@@ -1,15 +1,15 @@
-//! Finds NVIDIA's GPU Operator and its parts, by the labels that NVIDIA's own must-gather script goes by.
+//! Finds NVIDIA's GPU Operator and its components, by the labels that NVIDIA's must-gather script uses.
 
 use serde_json::Value;
 
 use super::{
     Cluster,
-    call::{Call, CallError},
+    call::{ApiError, Call},
     objects::{Metadata, Pod, Workload},
 };
 
 const OPERATOR: &str = "app=gpu-operator";
-const USUAL_NAMESPACES: [&str; 2] = ["gpu-operator", "nvidia-gpu-operator"];
+const DEFAULT_NAMESPACES: [&str; 2] = ["gpu-operator", "nvidia-gpu-operator"];
 pub(super) const DRIVER_SELECTORS: [&str; 3] =
     ["openshift.driver-toolkit", "app=nvidia-driver-daemonset", "app=nvidia-vgpu-manager-daemonset"];
 
@@ -28,15 +28,16 @@ pub(super) fn is_driver(pod: &Metadata) -> bool {
     DRIVER_SELECTORS.iter().any(|selector| matches(pod, selector))
 }
 
-/// The Operator's namespace can hold other things too.
-pub(super) fn is_part(object: &Metadata) -> bool {
+/// Whether an object belongs to the GPU Operator, whose namespace can hold other things too.
+pub(super) fn is_component(object: &Metadata) -> bool {
     let mut texts = object.labels.iter().flat_map(|(key, value)| [key, value]);
     is_driver(object) || texts.any(|text| text.contains("nvidia") || text.contains("gpu"))
 }
 
 impl Cluster {
-    /// By its pod or, if it has none, by its Deployment. Anyone can use that label, so the usual places win.
-    pub(super) async fn operator_namespace(&self) -> Result<Option<String>, CallError> {
+    /// Finds the Operator's namespace from its pod, or else its Deployment. Any workload can have these
+    /// labels, so the default namespaces are preferred.
+    pub(super) async fn operator_namespace(&self) -> Result<Option<String>, ApiError> {
         let pods: Vec<Pod> = self.list(Call::get("/api/v1/pods").labelled(OPERATOR)).await?;
         let mut found: Vec<String> = pods.into_iter().map(|pod| pod.metadata.namespace).collect();
         if found.is_empty() {
@@ -44,15 +45,15 @@ impl Cluster {
                 Call::get("/apis/apps/v1/deployments").labelled("app.kubernetes.io/component=gpu-operator");
             found.extend(self.list(call).await?.into_iter().map(|it: Workload| it.metadata.namespace));
         }
-        Ok(found.into_iter().min_by_key(|namespace| !USUAL_NAMESPACES.contains(&namespace.as_str())))
+        Ok(found.into_iter().min_by_key(|namespace| !DEFAULT_NAMESPACES.contains(&namespace.as_str())))
     }
 
-    pub(super) async fn cluster_policies(&self) -> Result<Vec<Value>, CallError> {
+    pub(super) async fn cluster_policies(&self) -> Result<Vec<Value>, ApiError> {
         const API: &str = "apis/nvidia.com/v1";
         if !self.has_api(API).await? {
             return Ok(Vec::new());
         }
-        Ok(CallError::unless_missing(self.list(Call::list(API, None, "clusterpolicies")).await)?
+        Ok(ApiError::none_if_not_found(self.list(Call::list(API, None, "clusterpolicies")).await)?
             .unwrap_or_default())
     }
 }

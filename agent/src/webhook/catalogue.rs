@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use crate::model::{named_enum, text::printable};
 
-const MAX_NAMES_TOLD: usize = 50;
+const MAX_NAMES_SHOWN: usize = 50;
 
 named_enum! {
-    /// For functions that name no mode of their own.
+    /// The default mode, for an AcceleratorFunction that sets none.
     FpgaMode {
         Preprogrammed = "preprogrammed",
         Orchestrated = "orchestrated",
@@ -18,63 +18,69 @@ named_enum! {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum MappingKind {
     Function,
     Region,
 }
 
-/// The spec of either kind, in either version.
+/// The spec of an AcceleratorFunction or an FpgaRegion, in either API version.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Spec {
+pub(crate) struct MappingSpec {
     pub(super) afu_id: String,
     pub(super) interface_id: String,
     pub(super) mode: String,
 }
 
-/// By namespace, and then by name.
-pub(crate) type Specs = BTreeMap<String, BTreeMap<String, Spec>>;
+/// Specs by namespace, and then by name.
+pub(crate) type Specs = BTreeMap<String, BTreeMap<String, MappingSpec>>;
 
-/// Each is `None` until it has been listed whole.
+/// The cluster's AcceleratorFunctions and FpgaRegions. Each is `None` until its first list is complete.
 #[derive(Default)]
 pub(crate) struct Catalogue {
     pub(crate) functions: Option<Specs>,
     pub(crate) regions: Option<Specs>,
 }
 
-/// One namespace's part.
-pub(super) struct Names<'a> {
+/// The part of the catalogue for one namespace.
+pub(super) struct NamespaceCatalogue<'a> {
     namespace: &'a str,
-    functions: &'a BTreeMap<String, Spec>,
-    regions: &'a BTreeMap<String, Spec>,
+    functions: &'a BTreeMap<String, MappingSpec>,
+    regions: &'a BTreeMap<String, MappingSpec>,
     mode: FpgaMode,
 }
 
-/// What the runtime's hook is to load into a region.
+/// The function that the container runtime's hook loads into a region.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Program {
     pub(super) interface_id: String,
     pub(super) afu_id: String,
 }
 
-pub(super) struct Target {
-    /// Without its domain.
+/// The device plugin's resource that a friendly name resolves to.
+pub(super) struct DeviceResource {
+    /// The resource name, without `fpga.intel.com/`.
     pub(super) resource: String,
     pub(super) program: Option<Program>,
 }
 
 impl Catalogue {
-    pub(super) fn of(&mut self, kind: Kind) -> &mut Option<Specs> {
+    pub(super) fn of(&mut self, kind: MappingKind) -> &mut Option<Specs> {
         match kind {
-            Kind::Function => &mut self.functions,
-            Kind::Region => &mut self.regions,
+            MappingKind::Function => &mut self.functions,
+            MappingKind::Region => &mut self.regions,
         }
     }
 
-    pub(super) fn names<'a>(&'a self, namespace: &'a str, mode: FpgaMode) -> Option<Names<'a>> {
-        static NONE: BTreeMap<String, Spec> = BTreeMap::new();
+    pub(super) fn names<'a>(&'a self, namespace: &'a str, mode: FpgaMode) -> Option<NamespaceCatalogue<'a>> {
+        static NONE: BTreeMap<String, MappingSpec> = BTreeMap::new();
         let part = |specs: &'a Option<Specs>| Some(specs.as_ref()?.get(namespace).unwrap_or(&NONE));
-        Some(Names { namespace, functions: part(&self.functions)?, regions: part(&self.regions)?, mode })
+        Some(NamespaceCatalogue {
+            namespace,
+            functions: part(&self.functions)?,
+            regions: part(&self.regions)?,
+            mode,
+        })
     }
 }
 
@@ -122,13 +128,15 @@ fn is_translated(name: &str) -> bool {
         || name.strip_prefix("af-").is_some_and(|rest| is_id(rest) || is_encoded(rest))
 }
 
-impl Names<'_> {
-    pub(super) fn resolve(&self, name: &str) -> Result<Target, String> {
-        // First, so that no object's name can make a second pass change what the first wrote.
+impl NamespaceCatalogue<'_> {
+    pub(super) fn resolve(&self, name: &str) -> Result<DeviceResource, String> {
+        // Checked first, so that a second invocation never changes what the first wrote, whatever the objects
+        // are named.
         if is_translated(name) {
-            return Ok(Target { resource: name.to_owned(), program: None });
+            return Ok(DeviceResource { resource: name.to_owned(), program: None });
         }
-        let (key, namespace) = (name.to_ascii_lowercase(), printable(self.namespace));
+        let key = name.to_ascii_lowercase();
+        let namespace = printable(self.namespace);
         let unusable = |kind: &str, why: String| {
             format!("the {kind} {key} in the namespace {namespace} cannot be used: {why}")
         };
@@ -138,13 +146,13 @@ impl Names<'_> {
         if let Some(region) = self.regions.get(&key) {
             let interface_id =
                 id("interfaceId", &region.interface_id).map_err(|why| unusable("FpgaRegion", why))?;
-            return Ok(Target { resource: region_resource(&interface_id), program: None });
+            return Ok(DeviceResource { resource: region_resource(&interface_id), program: None });
         }
         let mut known: Vec<&str> =
             self.functions.keys().chain(self.regions.keys()).map(String::as_str).collect();
         known.sort_unstable();
-        let more = known.len().checked_sub(MAX_NAMES_TOLD + 1).map(|more| format!(" and {} more", more + 1));
-        known.truncate(MAX_NAMES_TOLD);
+        let more = known.len().checked_sub(MAX_NAMES_SHOWN + 1).map(|more| format!(" and {} more", more + 1));
+        known.truncate(MAX_NAMES_SHOWN);
         let known =
             if known.is_empty() { "none".to_owned() } else { known.join(", ") + &more.unwrap_or_default() };
         Err(format!(
@@ -153,7 +161,7 @@ impl Names<'_> {
         ))
     }
 
-    fn function(&self, name: &str, spec: &Spec) -> Result<Target, String> {
+    fn function(&self, name: &str, spec: &MappingSpec) -> Result<DeviceResource, String> {
         let afu_id = id("afuId", &spec.afu_id)?;
         let own_interface =
             (!spec.interface_id.is_empty()).then(|| id("interfaceId", &spec.interface_id)).transpose()?;
@@ -165,10 +173,10 @@ impl Names<'_> {
         };
         let interface_id = match (mode, own_interface) {
             (FpgaMode::Preprogrammed, None) => {
-                return Ok(Target { resource: format!("af-{afu_id}"), program: None });
+                return Ok(DeviceResource { resource: format!("af-{afu_id}"), program: None });
             }
             (FpgaMode::Preprogrammed, Some(own)) => {
-                return Ok(Target { resource: encoded_resource(&own, &afu_id)?, program: None });
+                return Ok(DeviceResource { resource: encoded_resource(&own, &afu_id)?, program: None });
             }
             (FpgaMode::Orchestrated, Some(own)) => own,
             (FpgaMode::Orchestrated, None) => {
@@ -180,13 +188,13 @@ impl Names<'_> {
                 id("region's interfaceId", &region.interface_id)?
             }
         };
-        Ok(Target {
+        Ok(DeviceResource {
             resource: region_resource(&interface_id),
             program: Some(Program { interface_id, afu_id }),
         })
     }
 
-    /// All that a pod here may have loaded into a region.
+    /// Every program that a pod in this namespace may load into a region.
     pub(super) fn programs(&self) -> Vec<Program> {
         self.functions.iter().filter_map(|(name, spec)| self.function(name, spec).ok()?.program).collect()
     }

@@ -1,5 +1,5 @@
-//! TLS with nothing to set up. Each replica makes a certificate of its own, whose key never leaves its memory,
-//! and keeps it among those that the API server trusts for this webhook.
+//! Self-signed TLS. Each replica generates its own certificate, keeps the key only in memory, and adds the
+//! certificate to the webhook's caBundle.
 
 use std::{
     pin::pin,
@@ -19,25 +19,31 @@ use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
 use tracing::info;
 
-use super::{Webhook, watch::persist};
+use super::{Webhook, watch::retry_forever};
 use crate::serve::tls;
 
-/// Twice the most replicas. The oldest goes, and is put back if its replica still lives.
+/// The most certificates in the caBundle: twice the most replicas. The oldest is dropped, and its replica
+/// adds it again if it still runs.
 const MAX_CERTIFICATES: usize = 20;
 const END: &str = "-----END CERTIFICATE-----\n";
 
-pub(super) struct Identity {
+pub(super) struct SelfSignedCertificate {
     pem: String,
 }
 
-impl Identity {
+impl SelfSignedCertificate {
     pub(super) fn new(name: &str) -> anyhow::Result<(Self, TlsAcceptor)> {
         let made = rcgen::generate_simple_self_signed([name.to_owned()])?;
         let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
         Ok((Self { pem: made.cert.pem() }, tls::fixed(made.cert.der().clone(), key)?))
     }
 
-    pub(super) async fn keep_trusted(self, client: Client, configuration: String, webhook: Arc<Webhook>) {
+    pub(super) async fn keep_in_ca_bundle(
+        self,
+        client: Client,
+        configuration: String,
+        webhook: Arc<Webhook>,
+    ) {
         let kind =
             GroupVersionKind::gvk("admissionregistration.k8s.io", "v1", "MutatingWebhookConfiguration");
         let api: Api<DynamicObject> = Api::all_with(client, &ApiResource::from_gvk(&kind));
@@ -53,17 +59,17 @@ impl Identity {
                 let params =
                     PatchParams { field_manager: Some("plimsoll".to_owned()), ..PatchParams::default() };
                 match api.patch(&configuration, &params, &Patch::Strategic(patch)).await {
-                    // Another replica was first, and the watch brings its change.
+                    // Another replica wrote first. The watch will deliver its change.
                     Err(kube::Error::Api(status)) if status.code == 409 => {}
                     patched => patched.map(|_| info!("added its certificate to {configuration}"))?,
                 }
             }
             Ok(())
         };
-        persist(&format!("add its certificate to {configuration}"), work).await;
+        retry_forever(&format!("add its certificate to {configuration}"), work).await;
     }
 
-    /// `None` if it is there already.
+    /// The patch that adds the certificate, or `None` if every caBundle has it.
     fn patch(&self, configuration: &DynamicObject) -> Option<Value> {
         let lacking = configuration.data.get("webhooks")?.as_array()?.iter().filter_map(|webhook| {
             let encoded =
@@ -77,6 +83,9 @@ impl Identity {
                 .then(|| json!({"name": webhook.get("name"), "clientConfig": {"caBundle": wanted}}))
         });
         let webhooks: Vec<Value> = lacking.collect();
-        (!webhooks.is_empty()).then(|| json!({"metadata": {"resourceVersion": configuration.resource_version()}, "webhooks": webhooks}))
+        if webhooks.is_empty() {
+            return None;
+        }
+        Some(json!({"metadata": {"resourceVersion": configuration.resource_version()}, "webhooks": webhooks}))
     }
 }

@@ -27,7 +27,7 @@ use crate::{
 };
 use catalogue::Catalogue;
 pub(crate) use catalogue::FpgaMode;
-use identity::Identity;
+use identity::SelfSignedCertificate;
 
 pub(crate) enum Tls {
     Files {
@@ -51,15 +51,16 @@ pub(crate) struct Options {
 
 struct Webhook {
     mode: FpgaMode,
-    /// Never held across an await.
+    /// The lock is never held across an await.
     catalogue: RwLock<Catalogue>,
-    /// Whether the API server has been told of the certificate.
+    /// Whether the certificate is in the webhook's caBundle. Always true for one from files.
     is_trusted: AtomicBool,
 }
 
-/// Until a signal stops it.
+/// Runs the webhook until a signal stops it.
 pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
-    let (stop, mut tasks) = (CancellationToken::new(), JoinSet::new());
+    let stop = CancellationToken::new();
+    let mut tasks = JoinSet::new();
     signals::handle(stop.clone(), || {}).context("cannot handle signals")?;
     let client = node::connect(options.kubeconfig.as_deref(), None).await;
     let client = client.map_err(|error| Mistakes::one(format!("kubeconfig: {error}; set --kubeconfig")))?;
@@ -72,16 +73,17 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
             certificate.acceptor()?
         }
         Tls::SelfSigned { name, configuration } => {
-            let (identity, acceptor) = Identity::new(&name).context("cannot make a certificate")?;
+            let (identity, acceptor) =
+                SelfSignedCertificate::new(&name).context("cannot make a certificate")?;
             tasks.spawn(http::until(
                 stop.clone(),
-                identity.keep_trusted(client.clone(), configuration, webhook.clone()),
+                identity.keep_in_ca_bundle(client.clone(), configuration, webhook.clone()),
             ));
             acceptor
         }
     };
     info!("plimsoll {VERSION} started in {} mode", options.mode);
-    let (reviews, plain) = routes::both(webhook.clone());
+    let (reviews, plain) = routes::routers(webhook.clone());
     let listener = listen::tcp_for(options.listen, "--listen")?;
     info!("serving admission on https://{listener}/mutate");
     tasks.spawn(http::serve(listener, Some(acceptor), reviews, stop.clone()));
@@ -90,13 +92,13 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
         info!("serving metrics on http://{listener}/metrics");
         tasks.spawn(http::serve(listener, None, plain, stop.clone()));
     }
-    for kind in [catalogue::Kind::Function, catalogue::Kind::Region] {
+    for kind in [catalogue::MappingKind::Function, catalogue::MappingKind::Region] {
         tasks.spawn(http::until(stop.clone(), watch::follow(client.clone(), kind, webhook.clone())));
     }
     let first = tasks.join_next().await;
     anyhow::ensure!(
         stop.is_cancelled(),
-        "a part of the webhook ended unasked ({first:?}); please report this bug"
+        "a webhook task exited unexpectedly ({first:?}); please report this bug"
     );
     while tasks.join_next().await.is_some() {}
     Ok(())

@@ -1,15 +1,16 @@
-//! From a pod to the patch that gives it the device plugin's resources, or to why it is refused. No I/O.
+//! Computes the patch that gives a pod the device plugin's resources, or the reason to refuse it. It does no
+//! I/O.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::catalogue::{Names, Program, region_resource};
+use super::catalogue::{NamespaceCatalogue, Program, region_resource};
 use crate::model::{quantity, text::printable};
 
 const DOMAIN: &str = "fpga.intel.com/";
-/// In one pod. Each unit adds two variables.
+/// The most FPGAs in one pod. Each adds two environment variables.
 pub(super) const MAX_UNITS: u64 = 256;
 const REGION_VARIABLE: &str = "FPGA_REGION";
 const AFU_VARIABLE: &str = "FPGA_AFU";
@@ -25,13 +26,13 @@ pub(super) struct PodSpec {
 #[serde(default)]
 struct Container {
     name: String,
-    env: Option<Vec<Variable>>,
+    env: Option<Vec<EnvVar>>,
     resources: Option<Resources>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Variable {
+struct EnvVar {
     name: String,
     value: Option<String>,
     value_from: Option<serde::de::IgnoredAny>,
@@ -40,16 +41,16 @@ struct Variable {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Resources {
-    limits: Option<Amounts>,
-    requests: Option<Amounts>,
+    limits: Option<ResourceList>,
+    requests: Option<ResourceList>,
 }
 
-type Amounts = BTreeMap<String, Amount>;
+type ResourceList = BTreeMap<String, Quantity>;
 
-/// The API server always sends text.
+/// A resource quantity. The API server always sends a string.
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Amount {
+enum Quantity {
     Text(String),
     Number(f64),
 }
@@ -57,11 +58,11 @@ enum Amount {
 /// Units by name, without the domain. It is sorted, which fixes the numbering.
 type Units = BTreeMap<String, u64>;
 
-fn units(amounts: Option<&Amounts>) -> Result<Units, String> {
-    let count = |(key, amount): (&String, &Amount)| {
+fn units(amounts: Option<&ResourceList>) -> Result<Units, String> {
+    let count = |(key, amount): (&String, &Quantity)| {
         let text = match amount {
-            Amount::Text(text) => text.clone(),
-            Amount::Number(number) => number.to_string(),
+            Quantity::Text(text) => text.clone(),
+            Quantity::Number(number) => number.to_string(),
         };
         let whole = quantity::thousandths(&text)
             .filter(|it| it % 1000 == 0)
@@ -76,9 +77,9 @@ fn units(amounts: Option<&Amounts>) -> Result<Units, String> {
 }
 
 /// The operations of a JSON Patch, or the reason to refuse.
-pub(super) fn patch(pod: &PodSpec, names: &Names<'_>) -> Result<Vec<Value>, String> {
+pub(super) fn patch(pod: &PodSpec, names: &NamespaceCatalogue<'_>) -> Result<Vec<Value>, String> {
     let mut translation =
-        Translation { names, programs: names.programs(), room: MAX_UNITS, operations: Vec::new() };
+        Translation { names, programs: names.programs(), units_left: MAX_UNITS, operations: Vec::new() };
     for (field, containers) in [("initContainers", &pod.init_containers), ("containers", &pod.containers)] {
         for (index, container) in containers.iter().flatten().enumerate() {
             let translated = translation.container(&format!("/spec/{field}/{index}"), container);
@@ -89,9 +90,9 @@ pub(super) fn patch(pod: &PodSpec, names: &Names<'_>) -> Result<Vec<Value>, Stri
 }
 
 struct Translation<'a> {
-    names: &'a Names<'a>,
+    names: &'a NamespaceCatalogue<'a>,
     programs: Vec<Program>,
-    room: u64,
+    units_left: u64,
     operations: Vec<Value>,
 }
 
@@ -106,10 +107,11 @@ impl Translation<'_> {
         {
             return Err(format!("its request and its limit of {DOMAIN}{} must be equal", printable(name)));
         }
-        let (mut translated, mut programs) = (Units::new(), Vec::new());
+        let mut translated = Units::new();
+        let mut programs = Vec::new();
         for (name, &count) in &limits {
-            self.room = self
-                .room
+            self.units_left = self
+                .units_left
                 .checked_sub(count.max(1))
                 .ok_or_else(|| format!("the pod asks for more than {MAX_UNITS} FPGAs"))?;
             let target = self.names.resolve(name)?;
@@ -140,7 +142,8 @@ impl Translation<'_> {
         Ok(())
     }
 
-    /// The hook programs whatever these say. So they pass only if they are what a first invocation could have written.
+    /// Checks the `FPGA_REGION` and `FPGA_AFU` variables that a container already has. The hook programs
+    /// whatever they name, so they are allowed only if an earlier invocation could have written them.
     fn check_variables(
         &self,
         container: &Container,
@@ -148,14 +151,14 @@ impl Translation<'_> {
         adds_more: bool,
     ) -> Result<(), String> {
         let is_reserved =
-            |it: &&Variable| it.name.starts_with(REGION_VARIABLE) || it.name.starts_with(AFU_VARIABLE);
-        let set: Vec<&Variable> = container.env.iter().flatten().filter(is_reserved).collect();
+            |it: &&EnvVar| it.name.starts_with(REGION_VARIABLE) || it.name.starts_with(AFU_VARIABLE);
+        let set: Vec<&EnvVar> = container.env.iter().flatten().filter(is_reserved).collect();
         let Some(first) = set.first().filter(|_| self.names.is_orchestrated()) else { return Ok(()) };
-        let value = |variable: &Variable| {
+        let value = |variable: &EnvVar| {
             variable.value.clone().filter(|_| variable.value_from.is_none()).unwrap_or_default()
         };
         let (pairs, _) = set.as_chunks::<2>();
-        let said: Vec<Program> = pairs
+        let declared: Vec<Program> = pairs
             .iter()
             .map(|[region, afu]| Program { interface_id: value(region), afu_id: value(afu) })
             .collect();
@@ -165,8 +168,10 @@ impl Translation<'_> {
             units.map(|units| *units -= 1).is_some()
         };
         let is_ours = !adds_more
-            && variables(&said).map(|(name, _)| name).eq(set.iter().map(|variable| variable.name.clone()))
-            && said.iter().all(|program| takes_a_unit(program) && self.programs.contains(program));
+            && variables(&declared)
+                .map(|(name, _)| name)
+                .eq(set.iter().map(|variable| variable.name.clone()))
+            && declared.iter().all(|program| takes_a_unit(program) && self.programs.contains(program));
         if is_ours {
             return Ok(());
         }

@@ -19,15 +19,15 @@ use tracing::{info, warn};
 
 use super::{
     Webhook,
-    catalogue::{Kind, Spec, Specs},
+    catalogue::{MappingKind, MappingSpec, Specs},
 };
 use crate::model::text::printable;
 
 const GROUP: &str = "fpga.intel.com";
-const PAUSE: Duration = Duration::from_secs(2);
+const RETRY_DELAY: Duration = Duration::from_secs(2);
 
-/// Runs `work` again whenever it fails, and says each new reason once.
-pub(super) async fn persist<Work: Future<Output = anyhow::Result<()>>>(
+/// Runs `work` again whenever it ends, and logs each new error once.
+pub(super) async fn retry_forever<Work: Future<Output = anyhow::Result<()>>>(
     task: &str,
     mut work: impl FnMut() -> Work,
 ) {
@@ -38,15 +38,15 @@ pub(super) async fn persist<Work: Future<Output = anyhow::Result<()>>>(
             warn!("cannot {task}: {why}");
         }
         last = why;
-        tokio::time::sleep(PAUSE).await;
+        tokio::time::sleep(RETRY_DELAY).await;
     }
 }
 
-/// While the API server cannot be asked, what was last known stays in use.
-pub(super) async fn follow(client: Client, kind: Kind, webhook: Arc<Webhook>) {
+/// Watches one kind. While the API server is unreachable, the last known objects stay in use.
+pub(super) async fn follow(client: Client, kind: MappingKind, webhook: Arc<Webhook>) {
     let (name, plural) = match kind {
-        Kind::Function => ("AcceleratorFunction", "acceleratorfunctions"),
-        Kind::Region => ("FpgaRegion", "fpgaregions"),
+        MappingKind::Function => ("AcceleratorFunction", "acceleratorfunctions"),
+        MappingKind::Region => ("FpgaRegion", "fpgaregions"),
     };
     let work = || async {
         let resource = GroupVersionKind::gvk(GROUP, &served_version(&client).await?, name);
@@ -58,7 +58,7 @@ pub(super) async fn follow(client: Client, kind: Kind, webhook: Arc<Webhook>) {
         )
         .await
     };
-    persist(&format!("watch the {name}s"), work).await;
+    retry_forever(&format!("watch the {name}s"), work).await;
 }
 
 async fn served_version(client: &Client) -> anyhow::Result<String> {
@@ -81,13 +81,20 @@ async fn served_version(client: &Client) -> anyhow::Result<String> {
 }
 
 fn put(specs: &mut Specs, object: &DynamicObject) {
-    // One that makes no sense keeps its name, so that a pod that asks for it is told what is wrong.
-    let spec = object.data.get("spec").and_then(|spec| Spec::deserialize(spec).ok()).unwrap_or_default();
+    // An invalid object keeps its name, so that a pod that asks for it is told what is wrong.
+    let spec =
+        object.data.get("spec").and_then(|spec| MappingSpec::deserialize(spec).ok()).unwrap_or_default();
     specs.entry(object.namespace().unwrap_or_default()).or_default().insert(object.name_any(), spec);
 }
 
-async fn watch(api: Api<DynamicObject>, kind: Kind, name: &str, webhook: &Webhook) -> anyhow::Result<()> {
-    let (mut events, mut listed) = (pin!(watcher::watcher(api, watcher::Config::default())), Specs::new());
+async fn watch(
+    api: Api<DynamicObject>,
+    kind: MappingKind,
+    name: &str,
+    webhook: &Webhook,
+) -> anyhow::Result<()> {
+    let mut events = pin!(watcher::watcher(api, watcher::Config::default()));
+    let mut listed = Specs::new();
     while let Some(event) = events.try_next().await? {
         let mut catalogue = webhook.catalogue.write().unwrap_or_else(PoisonError::into_inner);
         match (event, catalogue.of(kind)) {

@@ -1,15 +1,15 @@
-//! Secrets that their own form gives away, or that of a URL or a command around them.
+//! Finds secrets by their format, or by their place in a URL or a command.
 
 use std::ops::Range;
 
 use regex::bytes::Regex;
 
-use super::of_bytes;
+use super::byte_regex;
 
-/// The start of a word, also behind an escape such as `\n` or `%3D`.
+/// The start of a word, also after an escape such as `\n` or `%3D`.
 const START: &str = r"(?:\b|\\[nrt]|\\u[[:xdigit:]]{4}|%[[:xdigit:]]{2})";
 
-/// Credentials that their makers give a form of their own.
+/// Credentials with a vendor's well-known format.
 const TOKENS: &str = r"(?x:
       (?:eyJ|LS0tLS1CRUdJTi)[\w+/=-]{16,}(?:\.[\w+/=-]*){0,4}    # A JWT, or JSON or PEM in base64
     | (?:AKIA|ASIA)[A-Z0-9]{16}\b                                # AWS
@@ -22,10 +22,10 @@ const TOKENS: &str = r"(?x:
 )";
 const WORD: &str = r#"(?:'([^'\n]*)'|"([^"\n]*)"|([^\s"]+))"#;
 
-/// In each of these a group is a secret, and the rest says so.
-pub(super) struct Forms(Vec<Regex>);
+/// Patterns in which each capture group is a secret, and the rest is context.
+pub(super) struct KnownFormats(Vec<Regex>);
 
-impl Forms {
+impl KnownFormats {
     pub(super) fn new() -> Result<Self, regex::Error> {
         let logs_in = r#"(?:docker|podman|buildah|skopeo|nerdctl|oras|registry|oc|az)[ ",]+login"#;
         let rules = [
@@ -42,11 +42,11 @@ impl Forms {
             format!(r"\bredis-cli\b[^\n]*? -a {WORD}"),
             r"\w:([^\s:@/]+)@tcp\(|\blogin \S+ password (\S+)|(?i:<password>)([^<\n]+)</".to_owned(),
         ];
-        rules.iter().map(|rule| of_bytes(rule)).collect::<Result<_, _>>().map(Self)
+        rules.iter().map(|rule| byte_regex(rule)).collect::<Result<_, _>>().map(Self)
     }
 
     pub(super) fn find(&self, text: &[u8], secrets: &mut Vec<Range<usize>>) {
-        // Asking first spares the many short strings of a JSON file an allocation each.
+        // `is_match` does not allocate, which matters for the many short strings of a JSON file.
         for rule in self.0.iter().filter(|rule| rule.is_match(text)) {
             for found in rule.captures_iter(text) {
                 secrets.extend(found.iter().skip(1).flatten().map(|secret| secret.range()));

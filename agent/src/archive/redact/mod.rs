@@ -1,4 +1,4 @@
-//! Takes secrets out of text. It is given whole files, so that no boundary of a buffer can hide one.
+//! Redacts secrets from text. It takes whole files, so that no secret is split between two buffers.
 
 mod assignments;
 mod forms;
@@ -14,31 +14,31 @@ use std::{borrow::Cow, ops::Range};
 use regex::bytes::{Regex, RegexBuilder};
 
 use assignments::Assignments;
-use forms::Forms;
+use forms::KnownFormats;
 use private_keys::PrivateKeys;
 
 const MARK: &str = "[REDACTED]";
 
-pub(crate) struct Redactor(Option<Rules>);
+pub(crate) struct Redactor(Option<RedactionRules>);
 
-struct Rules {
-    users_own: Option<Regex>,
-    forms: Forms,
+struct RedactionRules {
+    custom: Option<Regex>,
+    forms: KnownFormats,
     assignments: Assignments,
     private_keys: PrivateKeys,
 }
 
-fn of_bytes(pattern: &str) -> Result<Regex, regex::Error> {
+fn byte_regex(pattern: &str) -> Result<Regex, regex::Error> {
     RegexBuilder::new(pattern).unicode(false).build()
 }
 
 impl Redactor {
     pub(crate) const OFF: Self = Self(None);
 
-    pub(crate) fn new(users_own: Option<Regex>) -> Result<Self, regex::Error> {
-        Ok(Self(Some(Rules {
-            users_own,
-            forms: Forms::new()?,
+    pub(crate) fn new(custom: Option<Regex>) -> Result<Self, regex::Error> {
+        Ok(Self(Some(RedactionRules {
+            custom,
+            forms: KnownFormats::new()?,
             assignments: Assignments::new()?,
             private_keys: PrivateKeys::new()?,
         })))
@@ -49,14 +49,15 @@ impl Redactor {
     }
 
     pub(crate) fn bytes<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        // Every rule sees the text as it was, so that none hides the context of another.
+        // Every rule runs on the original text, so that one replacement cannot remove another rule's context.
         let mut secrets = self.0.as_ref().map(|rules| rules.find(text)).unwrap_or_default();
         secrets.retain(|secret| !secret.is_empty());
         if secrets.is_empty() {
             return Cow::Borrowed(text);
         }
         secrets.sort_by_key(|secret| secret.start);
-        let (mut redacted, mut done) = (Vec::with_capacity(text.len()), 0);
+        let mut redacted = Vec::with_capacity(text.len());
+        let mut done = 0;
         for secret in secrets {
             if let Some(plain) = text.get(done..secret.start) {
                 redacted.extend_from_slice(plain);
@@ -73,10 +74,10 @@ impl Redactor {
     }
 }
 
-impl Rules {
+impl RedactionRules {
     fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut secrets: Vec<_> =
-            self.users_own.iter().flat_map(|own| own.find_iter(text)).map(|found| found.range()).collect();
+            self.custom.iter().flat_map(|own| own.find_iter(text)).map(|found| found.range()).collect();
         self.forms.find(text, &mut secrets);
         self.assignments.find(text, &mut secrets);
         self.private_keys.find(text, &mut secrets);

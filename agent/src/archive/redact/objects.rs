@@ -1,22 +1,23 @@
-//! Redacts Kubernetes objects, whose structure says more than their text.
+//! Redacts Kubernetes objects, using their structure as well as their text.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{MARK, Redactor, Rules, values::is_harmless};
+use super::{MARK, RedactionRules, Redactor, values::is_harmless};
 
-/// Variables of the GPU Operator's that support cannot do without, and how more of them end.
-const KNOWN: &str = "NVIDIA_VISIBLE_DEVICES NVIDIA_DRIVER_CAPABILITIES NVIDIA_DRIVER_ROOT NVIDIA_MIG_CONFIG_DEVICES \
+/// The GPU Operator's environment variables that support needs, by name and by suffix.
+const SAFE_NAMES: &str = "NVIDIA_VISIBLE_DEVICES NVIDIA_DRIVER_CAPABILITIES NVIDIA_DRIVER_ROOT NVIDIA_MIG_CONFIG_DEVICES \
                      NVIDIA_MIG_MONITOR_DEVICES KERNEL_MODULE_TYPE DEVICE_LIST_STRATEGY DEVICE_ID_STRATEGY MIG_STRATEGY \
                      RUNTIME COMPONENT DCGM_EXPORTER_COLLECTORS DCGM_EXPORTER_LISTEN";
-const KNOWN_ENDS: &str = "_IMAGE _NAMESPACE _VERSION";
+const SAFE_SUFFIXES: &str = "_IMAGE _NAMESPACE _VERSION";
 const MAX_NUMBER_LENGTH: usize = 5;
 
-/// A secret can have any name, so a variable's value goes unless something speaks for it.
-fn may_stay(rules: &Rules, name: &str, value: &str) -> bool {
-    let is_known =
-        KNOWN.split(' ').any(|known| name == known) || KNOWN_ENDS.split(' ').any(|end| name.ends_with(end));
+/// Whether an environment variable's value is kept. A secret can have any name, so only known names and short
+/// numbers are.
+fn is_safe_variable(rules: &RedactionRules, name: &str, value: &str) -> bool {
+    let is_known = SAFE_NAMES.split(' ').any(|known| name == known)
+        || SAFE_SUFFIXES.split(' ').any(|end| name.ends_with(end));
     let is_number = value.len() <= MAX_NUMBER_LENGTH && value.bytes().all(|byte| byte.is_ascii_digit());
     (is_known || is_number) && !rules.assignments.is_secret_name(name)
 }
@@ -34,8 +35,8 @@ impl Redactor {
         }
     }
 
-    /// `field` is the name that `value`, or the list that it is in, stands under.
-    fn walk(&self, rules: &Rules, field: &str, value: &mut Value) {
+    /// Redacts `value` recursively. `field` is the key of `value`, or of the list that holds it.
+    fn walk(&self, rules: &RedactionRules, field: &str, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.text(text),
             Value::Array(items) => {
@@ -43,7 +44,8 @@ impl Redactor {
                 items.iter_mut().for_each(|item| self.walk(rules, field, item));
             }
             Value::Object(fields) => {
-                // These repeat the object, as text in which its variables cannot be told.
+                // These hold a copy of the object as text, in which its environment variables cannot be
+                // found.
                 fields.remove("managedFields");
                 fields.retain(|name, value| {
                     let is_copy =
@@ -61,7 +63,7 @@ impl Redactor {
                 let name = fields.get("name").and_then(Value::as_str).unwrap_or_default().to_owned();
                 for (key, mut value) in std::mem::take(fields) {
                     let is_secret = match (key.as_str(), value.as_str()) {
-                        ("value", Some(text)) if field == "env" => !may_stay(rules, &name, text),
+                        ("value", Some(text)) if field == "env" => !is_safe_variable(rules, &name, text),
                         ("value", _) => rules.assignments.is_secret_name(&name),
                         _ => rules.assignments.is_secret_name(&key),
                     };
@@ -76,13 +78,14 @@ impl Redactor {
         }
     }
 
-    /// A word of a command line can be a secret by the words before it, as after `--token`.
+    /// Redacts the arguments that are secret because of the ones before them, as after `--token`.
     fn hide_arguments(&self, words: Vec<&mut Value>) {
         let Some(rules) = &self.0 else { return };
         let Some(texts) = words.iter().map(|word| word.as_str()).collect::<Option<Vec<_>>>() else { return };
         let lengths: Vec<usize> = texts.iter().map(|text| text.len()).collect();
         let secrets = rules.find(texts.join(" ").as_bytes()).into_iter().filter(|secret| !secret.is_empty());
-        let (starts, mut start): (BTreeSet<usize>, _) = (secrets.map(|secret| secret.start).collect(), 0);
+        let starts: BTreeSet<usize> = secrets.map(|secret| secret.start).collect();
+        let mut start = 0;
         for (word, length) in words.into_iter().zip(lengths) {
             let first = starts.range(start..).next();
             let shows_by_itself = || word.as_str().is_some_and(|text| self.text(text) != text);
@@ -95,7 +98,7 @@ impl Redactor {
 }
 
 #[test]
-fn a_pod_keeps_only_the_values_that_something_speaks_for() {
+fn a_pod_keeps_only_the_values_known_to_be_safe() {
     use serde_json::json;
     let pod = |secret: &str, pin: &str| {
         let env = [

@@ -1,4 +1,4 @@
-//! Removes what agents wrote: it stops them, waits until none can write, and then clears.
+//! Removes what the agents wrote. It stops them, waits until none can write, and then clears the Nodes.
 
 mod stop;
 mod traces;
@@ -12,86 +12,91 @@ use serde_json::json;
 
 use super::{
     Cluster, Misuse,
-    call::{Call, CallError},
+    call::{ApiError, Call},
     events::Event,
     installation::Installation,
     objects::{Lease, Metadata, Node},
 };
 use crate::model::text::{counted, printable};
 
-const AT_ONCE: usize = 16;
+const MAX_CONCURRENT_REQUESTS: usize = 16;
 const EVENTS: &str = "/api/v1/namespaces/default/events";
 
-pub(crate) struct Request {
+pub(crate) struct CleanupOptions {
     pub(crate) release: Option<String>,
     pub(crate) is_dry_run: bool,
-    /// Stop nothing, and do nothing while the DaemonSet stands.
+    /// Delete no DaemonSet, and do nothing while one exists.
     pub(crate) is_after_uninstall: bool,
-    /// How long to wait while no agent stops.
-    pub(crate) patience: Duration,
+    /// How long to wait for the next agent to stop.
+    pub(crate) timeout: Duration,
 }
 
 struct Cleanup<'a> {
     cluster: &'a Cluster,
-    request: &'a Request,
+    options: &'a CleanupOptions,
     say: &'a dyn Fn(&str),
-    /// `None` if it has no DaemonSet any more.
+    /// The installation to remove. `None` if its DaemonSet is already gone.
     chosen: Option<Installation>,
 }
 
-/// Tells `say` each thing that it does, and returns what it had to leave.
+/// Runs the cleanup, and reports each step to `say`. Returns a message for each thing that it could not
+/// remove.
 pub(crate) async fn run(
     cluster: &Cluster,
-    request: &Request,
+    options: &CleanupOptions,
     say: &dyn Fn(&str),
 ) -> anyhow::Result<Vec<String>> {
-    let (mut sets, pods) = (cluster.agent_sets(None).await?, cluster.agent_pods(None).await?);
+    let mut sets = cluster.agent_daemon_sets(None).await?;
+    let pods = cluster.agent_pods(None).await?;
     sets.retain(|set| set.metadata.deletion_timestamp.is_none());
-    let standing: BTreeSet<_> = sets.iter().map(|set| Installation::of(&set.metadata)).collect();
-    let mut cleanup = Cleanup { cluster, request, say, chosen: None };
-    cleanup.chosen = cleanup.choose(&standing)?;
+    let installed: BTreeSet<_> = sets.iter().map(|set| Installation::of(&set.metadata)).collect();
+    let mut cleanup = Cleanup { cluster, options, say, chosen: None };
+    cleanup.chosen = cleanup.choose(&installed)?;
     sets.retain(|set| cleanup.covers(&set.metadata));
-    if request.is_after_uninstall && !sets.is_empty() {
+    if options.is_after_uninstall && !sets.is_empty() {
         say("Plimsoll is still installed, so nothing was removed.");
         return Ok(Vec::new());
     }
     cleanup.delete(&sets).await?;
-    let pods = if request.is_dry_run { Ok(pods) } else { cleanup.wait_for_agents().await? };
+    let pods = if options.is_dry_run { Ok(pods) } else { cleanup.wait_for_agents().await? };
     let pods = match pods {
         Ok(pods) => pods,
         Err(still_running) => return Ok(vec![still_running]),
     };
 
-    // A pod can be between two versions, but a hard taint always has its slot.
-    let is_anothers =
-        |object: &Metadata| !cleanup.covers(object) && standing.contains(&Installation::of(object));
+    // Slots count as well as pods: a node has no agent pod during a rollout, but a hard taint always has a
+    // slot.
+    let is_other_installation =
+        |object: &Metadata| !cleanup.covers(object) && installed.contains(&Installation::of(object));
     let slots = cluster.slots(None).await?;
-    let holders = slots.iter().filter(|slot| is_anothers(&slot.metadata)).filter_map(Lease::holding_node);
-    let others = pods.iter().filter(|pod| is_anothers(&pod.metadata)).map(|pod| pod.spec.node_name.as_str());
-    let mut spared: BTreeSet<String> = others.chain(holders).map(str::to_owned).collect();
-    spared.remove("");
-    if !spared.is_empty() {
-        say(&format!("left alone: {} with an agent of another installation", counted(spared.len(), "Node")));
+    let holders =
+        slots.iter().filter(|slot| is_other_installation(&slot.metadata)).filter_map(Lease::holding_node);
+    let others =
+        pods.iter().filter(|pod| is_other_installation(&pod.metadata)).map(|pod| pod.spec.node_name.as_str());
+    let mut skipped: BTreeSet<String> = others.chain(holders).map(str::to_owned).collect();
+    skipped.remove("");
+    if !skipped.is_empty() {
+        say(&format!("left alone: {} with an agent of another installation", counted(skipped.len(), "Node")));
     }
-    let mut left = cleanup.clear_nodes(&mut spared).await?;
-    let rest = [cleanup.free_slots(&slots, &spared).await, cleanup.delete_events(&spared).await];
+    let mut left = cleanup.clear_nodes(&mut skipped).await?;
+    let rest = [cleanup.free_slots(&slots, &skipped).await, cleanup.delete_events(&skipped).await];
     left.extend(rest.into_iter().filter_map(|outcome| Some(format!("{:#}", outcome.err()?))));
     Ok(left)
 }
 
 impl Cleanup<'_> {
-    fn is_asked_for(&self, installation: &Installation) -> bool {
+    fn matches_flags(&self, installation: &Installation) -> bool {
         self.cluster.namespace.as_ref().is_none_or(|chosen| *chosen == installation.namespace)
-            && self.request.release.as_ref().is_none_or(|chosen| *chosen == installation.release)
+            && self.options.release.as_ref().is_none_or(|chosen| *chosen == installation.release)
     }
 
-    fn choose(&self, standing: &BTreeSet<Installation>) -> Result<Option<Installation>, Misuse> {
+    fn choose(&self, installed: &BTreeSet<Installation>) -> Result<Option<Installation>, Misuse> {
         let matching: Vec<_> =
-            standing.iter().filter(|installation| self.is_asked_for(installation)).collect();
-        let choices: String = standing.iter().map(|installation| format!("\n  {installation}")).collect();
+            installed.iter().filter(|installation| self.matches_flags(installation)).collect();
+        let choices: String = installed.iter().map(|installation| format!("\n  {installation}")).collect();
         match matching[..] {
             [one] => Ok(Some(one.clone())),
-            [] if standing.is_empty() || self.request.is_after_uninstall => Ok(None),
+            [] if installed.is_empty() || self.options.is_after_uninstall => Ok(None),
             [] => Err(Misuse(format!(
                 "no installation matches; if it is gone already, give --after-uninstall. There is:{choices}"
             ))),
@@ -101,14 +106,14 @@ impl Cleanup<'_> {
 
     fn covers(&self, object: &Metadata) -> bool {
         let installation = Installation::of(object);
-        // Anyone can give a pod the agents' labels, but the chart always names its release.
-        let is_left_over = !installation.release.is_empty() && self.is_asked_for(&installation);
+        // Any pod can have the agents' labels, but the chart always sets the release label too.
+        let is_left_over = !installation.release.is_empty() && self.matches_flags(&installation);
         self.chosen.as_ref().map_or(is_left_over, |chosen| *chosen == installation)
     }
 
-    /// What has gone by itself needs no removing.
-    async fn write(&self, call: Call) -> Result<(), CallError> {
-        if self.request.is_dry_run {
+    /// Sends a write, unless this is a dry run. A 404 is success, since the object is already gone.
+    async fn write(&self, call: Call) -> Result<(), ApiError> {
+        if self.options.is_dry_run {
             return Ok(());
         }
         match self.cluster.send(&call).await {
@@ -118,29 +123,31 @@ impl Cleanup<'_> {
     }
 
     fn removed(&self, what: &str) {
-        (self.say)(&format!("{} {what}", if self.request.is_dry_run { "would remove" } else { "removed" }));
+        (self.say)(&format!("{} {what}", if self.options.is_dry_run { "would remove" } else { "removed" }));
     }
 
-    /// A Node that could not be cleared joins `spared`, so that it keeps its slot with its taint.
-    async fn clear_nodes(&self, spared: &mut BTreeSet<String>) -> anyhow::Result<Vec<String>> {
+    /// Clears every Node that is not in `skipped`. One that fails is added to it, so that it keeps its slot
+    /// while it has its taint.
+    async fn clear_nodes(&self, skipped: &mut BTreeSet<String>) -> anyhow::Result<Vec<String>> {
         let nodes = self.cluster.list(Call::get("/api/v1/nodes")).await.context("cannot list the Nodes")?;
         let clear = async |node: Node| (node.metadata.name.clone(), self.clear(node).await);
-        let ours = nodes.into_iter().filter(|node: &Node| !spared.contains(&node.metadata.name));
-        let outcomes: Vec<_> = stream::iter(ours).map(clear).buffered(AT_ONCE).collect().await;
+        let ours = nodes.into_iter().filter(|node: &Node| !skipped.contains(&node.metadata.name));
+        let outcomes: Vec<_> =
+            stream::iter(ours).map(clear).buffered(MAX_CONCURRENT_REQUESTS).collect().await;
         let mut left = Vec::new();
         for (name, outcome) in outcomes {
             if let Err(error) = outcome {
                 left.push(format!("cannot clear the Node {name}: {error}"));
-                spared.insert(name);
+                skipped.insert(name);
             }
         }
         Ok(left)
     }
 
-    async fn free_slots(&self, slots: &[Lease], spared: &BTreeSet<String>) -> anyhow::Result<()> {
+    async fn free_slots(&self, slots: &[Lease], skipped: &BTreeSet<String>) -> anyhow::Result<()> {
         for slot in slots {
             let holder =
-                slot.holding_node().filter(|node| self.covers(&slot.metadata) && !spared.contains(*node));
+                slot.holding_node().filter(|node| self.covers(&slot.metadata) && !skipped.contains(*node));
             let Some(holder) = holder else { continue };
             let Metadata { namespace, name, resource_version, .. } = &slot.metadata;
             let path = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}");
@@ -153,13 +160,14 @@ impl Cleanup<'_> {
         Ok(())
     }
 
-    async fn delete_events(&self, spared: &BTreeSet<String>) -> anyhow::Result<()> {
+    async fn delete_events(&self, skipped: &BTreeSet<String>) -> anyhow::Result<()> {
         let ours = Call::get(EVENTS).with("fieldSelector", "source=plimsoll,involvedObject.kind=Node");
         let mut events: Vec<Event> =
             self.cluster.list(ours).await.context("cannot list the agents' Events")?;
-        events.retain(|event| !spared.contains(&event.involved_object.name));
+        events.retain(|event| !skipped.contains(&event.involved_object.name));
         let delete = |event: &Event| self.write(Call::delete(format!("{EVENTS}/{}", event.metadata.name)));
-        let outcomes: Vec<_> = stream::iter(&events).map(delete).buffered(AT_ONCE).collect().await;
+        let outcomes: Vec<_> =
+            stream::iter(&events).map(delete).buffered(MAX_CONCURRENT_REQUESTS).collect().await;
         outcomes.into_iter().collect::<Result<(), _>>().context("cannot delete the agents' Events")?;
         if !events.is_empty() {
             self.removed(&counted(events.len(), "Event"));

@@ -14,13 +14,13 @@ use crate::{
     },
 };
 
-/// The pod on a dead node never goes. But a minute after it was due to, the API server refuses its
-/// token, whose last approval it remembers for 10 s more.
-const TOKEN_OUTLASTS_POD_BY: SignedDuration = SignedDuration::from_secs(75);
+/// How long after its deletionTimestamp a pod can still write. A pod on a dead node is never removed, but the
+/// API server rejects its token after 60 s, and caches the last approval for 10 s more.
+const TOKEN_GRACE_PERIOD: SignedDuration = SignedDuration::from_secs(75);
 
 fn can_write(pod: &Pod, now: Timestamp) -> bool {
     !pod.has_ended()
-        && pod.metadata.deletion_timestamp.is_none_or(|due| now.duration_since(due) < TOKEN_OUTLASTS_POD_BY)
+        && pod.metadata.deletion_timestamp.is_none_or(|due| now.duration_since(due) < TOKEN_GRACE_PERIOD)
 }
 
 impl Cleanup<'_> {
@@ -34,11 +34,14 @@ impl Cleanup<'_> {
         Ok(())
     }
 
-    /// Every installation's pods, once none of this one's can write; or else why to go no further.
+    /// Waits until no agent of this installation can write, and returns the pods of all installations. The
+    /// inner error says which agents did not stop.
     pub(super) async fn wait_for_agents(&self) -> anyhow::Result<Result<Vec<Pod>, String>> {
-        let (mut fewest, mut last_progress) = (usize::MAX, Instant::now());
+        let mut fewest = usize::MAX;
+        let mut last_progress = Instant::now();
         loop {
-            let (pods, now) = (self.cluster.agent_pods(None).await?, Timestamp::now());
+            let pods = self.cluster.agent_pods(None).await?;
+            let now = Timestamp::now();
             let live = || pods.iter().filter(|pod| self.covers(&pod.metadata) && can_write(pod, now));
             let Some(Metadata { namespace, name, .. }) = live().next().map(|pod| &pod.metadata) else {
                 return Ok(Ok(pods));
@@ -46,15 +49,16 @@ impl Cleanup<'_> {
             let count = live().count();
             if count < fewest {
                 (self.say)(&format!("waiting for {} to stop", counted(count, "agent")));
-                (fewest, last_progress) = (count, Instant::now());
-            } else if last_progress.elapsed() >= self.request.patience {
+                fewest = count;
+                last_progress = Instant::now();
+            } else if last_progress.elapsed() >= self.options.timeout {
                 return Ok(Err(format!(
                     "{} did not stop, such as {namespace}/{name}, so no Node was cleared; \
-                     see that nothing brings the DaemonSet back, as Argo CD does, and run this again",
+                     check that nothing, such as Argo CD, recreates the DaemonSet, and run this again",
                     counted(count, "agent")
                 )));
             }
-            // A long list is asked for less often.
+            // Poll less often when the list is long.
             tokio::time::sleep(Duration::from_millis(500 + pods.len() as u64)).await;
         }
     }

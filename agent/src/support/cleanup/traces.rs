@@ -9,7 +9,7 @@ use crate::{
     checks,
     model::{check_of_taint, text::counted},
     support::{
-        call::{Call, CallError},
+        call::{ApiError, Call},
         objects::Node,
     },
 };
@@ -24,7 +24,8 @@ fn our_labels(node: &Node) -> impl Iterator<Item = &String> {
     node.metadata.labels.keys().filter(|key| checks::is_our_label(key))
 }
 
-/// The list of taints is written whole, so the patch is guarded by the version that it was made from.
+/// The patch that removes our taints and labels. It replaces the whole list of taints, so it carries the
+/// resourceVersion that it was made from.
 fn object_patch(node: &Node) -> Option<Value> {
     let labels: Map<_, _> = our_labels(node).map(|key| (key.clone(), Value::Null)).collect();
     let (ours, theirs): (Vec<&Taint>, Vec<&Taint>) = node.spec.taints.iter().partition(is_ours);
@@ -37,10 +38,12 @@ fn object_patch(node: &Node) -> Option<Value> {
 }
 
 impl Cleanup<'_> {
-    /// Taints go before conditions, so that none is ever left without its reason.
-    pub(super) async fn clear(&self, mut node: Node) -> Result<(), CallError> {
+    /// Clears one Node. Taints are removed first, so that none is left without the condition that explains
+    /// it.
+    pub(super) async fn clear(&self, mut node: Node) -> Result<(), ApiError> {
         let name = node.metadata.name.clone();
-        let (path, mut conflicts) = (format!("/api/v1/nodes/{name}"), 0);
+        let path = format!("/api/v1/nodes/{name}");
+        let mut conflicts = 0;
         while let Some(patch) = object_patch(&node) {
             match self.write(Call::patch(path.clone(), patch)).await {
                 Err(error) if error.is(StatusCode::CONFLICT) && conflicts < MAX_CONFLICTS => {

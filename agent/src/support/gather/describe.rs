@@ -1,4 +1,4 @@
-//! An object for a person to read, after the manner of `kubectl describe`. The API server has no such view.
+//! Formats an object like `kubectl describe`. The API server has no such view.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,15 +13,16 @@ use crate::{
     support::{
         columns,
         events::{self, Event},
-        objects::{Object, Texts, Unread},
+        objects::{Ignored, Object, StringMap},
     },
 };
 
 const MAX_VALUE_LENGTH: usize = 4096;
 /// Maps whose keys are the user's, and not the names of fields.
-const BY_KEY: [&str; 8] =
+const USER_KEYED_MAPS: [&str; 8] =
     ["labels", "annotations", "capacity", "allocatable", "requests", "limits", "nodeSelector", "matchLabels"];
-const LEFT_OUT: [&str; 6] = ["name", "namespace", "uid", "resourceVersion", "images", "runtimeHandlers"];
+const OMITTED_FIELDS: [&str; 6] =
+    ["name", "namespace", "uid", "resourceVersion", "images", "runtimeHandlers"];
 const CONDITION_FIELDS: [&str; 5] = ["type", "status", "lastTransitionTime", "reason", "message"];
 
 pub(super) fn plain(value: &Value) -> String {
@@ -36,7 +37,9 @@ pub(super) fn plain(value: &Value) -> String {
 fn title(field: &str) -> String {
     let mut title = String::new();
     for (before, letter) in std::iter::once(' ').chain(field.chars()).zip(field.chars()) {
-        title.extend((before.is_lowercase() && letter.is_uppercase()).then_some(' '));
+        if before.is_lowercase() && letter.is_uppercase() {
+            title.push(' ');
+        }
         title.push(if title.is_empty() { letter.to_ascii_uppercase() } else { letter });
     }
     title
@@ -49,7 +52,7 @@ fn field(text: &mut String, indent: &str, name: &str, value: &Value) {
         Value::Object(map) if !map.is_empty() => {
             text.push('\n');
             for (key, value) in map {
-                if BY_KEY.contains(&name) {
+                if USER_KEYED_MAPS.contains(&name) {
                     *text += &format!("{inner}{key}={}\n", plain(value));
                 } else {
                     field(text, &inner, key, value);
@@ -76,7 +79,7 @@ fn field(text: &mut String, indent: &str, name: &str, value: &Value) {
     }
 }
 
-/// `more` comes before the Events.
+/// Describes an object. `more` is extra text, placed before the Events.
 pub(super) fn object(object: &Value, more: &str, events: &[Event]) -> String {
     let mut text = String::new();
     for name in ["name", "namespace"] {
@@ -86,7 +89,7 @@ pub(super) fn object(object: &Value, more: &str, events: &[Event]) -> String {
             .for_each(|value| field(&mut text, "", name, value));
     }
     let parts = ["metadata", "spec", "status"].into_iter().filter_map(|part| object.get(part)?.as_object());
-    for (name, value) in parts.flatten().filter(|(name, _)| !LEFT_OUT.contains(&name.as_str())) {
+    for (name, value) in parts.flatten().filter(|(name, _)| !OMITTED_FIELDS.contains(&name.as_str())) {
         field(&mut text, "", name, value);
     }
     let events = if events.is_empty() {
@@ -97,17 +100,18 @@ pub(super) fn object(object: &Value, more: &str, events: &[Event]) -> String {
     format!("{text}{more}Events:{events}")
 }
 
+/// The parts of a pod's spec that decide its resource requests.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Asking {
-    init_containers: Vec<Asker>,
-    containers: Vec<Asker>,
-    overhead: Texts,
+pub(super) struct PodResources {
+    init_containers: Vec<ContainerResources>,
+    containers: Vec<ContainerResources>,
+    overhead: StringMap,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Asker {
+struct ContainerResources {
     restart_policy: Option<String>,
     resources: Resources,
 }
@@ -115,24 +119,29 @@ struct Asker {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Resources {
-    requests: Texts,
+    requests: StringMap,
 }
 
-type Amounts = BTreeMap<String, u128>;
+/// Quantities in thousandths, by resource name.
+type MilliQuantities = BTreeMap<String, u128>;
 
-impl Asking {
-    /// As the scheduler counts: the most that runs at one time.
-    fn amounts(&self) -> Amounts {
+impl PodResources {
+    /// The pod's effective requests, as the scheduler counts them: the most that its containers need at one
+    /// time.
+    fn amounts(&self) -> MilliQuantities {
         let all = self.containers.iter().chain(&self.init_containers).map(|it| &it.resources.requests);
-        let names: BTreeSet<&String> = all.chain([&self.overhead]).flat_map(Texts::keys).collect();
+        let names: BTreeSet<&String> = all.chain([&self.overhead]).flat_map(StringMap::keys).collect();
         let amount = |name: &String| {
             let of =
-                |texts: &Texts| texts.get(name).and_then(|text| quantity::thousandths(text)).unwrap_or(0);
-            let (mut sidecars, mut starting) = (0_u128, 0);
+                |texts: &StringMap| texts.get(name).and_then(|text| quantity::thousandths(text)).unwrap_or(0);
+            let mut sidecars = 0_u128;
+            let mut starting = 0;
             for init in &self.init_containers {
                 let together = sidecars.saturating_add(of(&init.resources.requests));
                 starting = starting.max(together);
-                sidecars = if init.restart_policy.is_some() { together } else { sidecars };
+                if init.restart_policy.is_some() {
+                    sidecars = together;
+                }
             }
             let running = self
                 .containers
@@ -145,36 +154,48 @@ impl Asking {
     }
 }
 
-fn spell(amounts: &Amounts) -> String {
-    let spell = |(name, &thousandths): (&String, &u128)| match thousandths / 1000 {
+fn format_quantities(amounts: &MilliQuantities) -> String {
+    let entry = |(name, &thousandths): (&String, &u128)| match thousandths / 1000 {
         bytes if ["memory", "storage", "hugepages"].iter().any(|word| name.contains(word)) => {
             format!("{name}={}", binary_size(bytes.try_into().unwrap_or(u64::MAX)))
         }
         whole if thousandths % 1000 == 0 => format!("{name}={whole}"),
         _ => format!("{name}={thousandths}m"),
     };
-    amounts.iter().map(spell).collect::<Vec<_>>().join(" ")
+    amounts.iter().map(entry).collect::<Vec<_>>().join(" ")
 }
 
-/// What a Node's pods have asked for.
-pub(super) fn requests(pods: &[Object<Asking, Unread>]) -> String {
-    let (mut rows, mut total) = (vec![columns::header("Namespace,Name,Requests")], Amounts::new());
+/// The table of the resource requests of a Node's pods, and their total.
+pub(super) fn requests(pods: &[Object<PodResources, Ignored>]) -> String {
+    let mut rows = vec![columns::header("Namespace,Name,Requests")];
+    let mut total = MilliQuantities::new();
     for pod in pods {
         let amounts = pod.spec.amounts();
-        rows.push(vec![pod.metadata.namespace.clone(), pod.metadata.name.clone(), spell(&amounts)]);
+        rows.push(vec![
+            pod.metadata.namespace.clone(),
+            pod.metadata.name.clone(),
+            format_quantities(&amounts),
+        ]);
         for (name, amount) in amounts {
             let sum = total.entry(name).or_default();
             *sum = sum.saturating_add(amount);
         }
     }
-    format!("Non-terminated Pods:\n{}Allocated resources:  {}\n", columns::table("  ", &rows), spell(&total))
+    format!(
+        "Non-terminated Pods:\n{}Allocated resources:  {}\n",
+        columns::table("  ", &rows),
+        format_quantities(&total)
+    )
 }
 
 #[test]
-fn a_pod_asks_for_the_most_that_runs_at_one_time() {
+fn a_pod_requests_the_most_that_runs_at_one_time() {
     use serde_json::json;
     let cpu = |amount: &str| json!({"resources": {"requests": {"cpu": amount, "memory": "1Gi"}}});
     let sidecar = json!({"restartPolicy": "Always", "resources": {"requests": {"cpu": "500m"}}});
     let spec = json!({"initContainers": [sidecar, cpu("3")], "containers": [cpu("1"), cpu("1")]});
-    assert_eq!(spell(&Asking::deserialize(spec).unwrap().amounts()), "cpu=3500m memory=2Gi");
+    assert_eq!(
+        format_quantities(&PodResources::deserialize(spec).unwrap().amounts()),
+        "cpu=3500m memory=2Gi"
+    );
 }

@@ -1,4 +1,4 @@
-//! Which nodes a gather is about, and the files that describe the cluster's machines.
+//! Selects the nodes of a gather, and writes the files that describe the cluster's machines.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,13 +6,13 @@ use futures_util::future::join_all;
 use serde_json::Value;
 
 use super::{
-    Gather, Request, describe,
-    listing::{Events, Width},
+    Gather, GatherOptions, describe,
+    listing::{EventsByObject, Width},
 };
 use crate::support::{
     Cluster, Misuse,
-    call::{Call, CallError},
-    nodes::{self, Filter, NodeView},
+    call::{ApiError, Call},
+    nodes::{self, NodeFilter, NodeView},
     objects::Node,
 };
 
@@ -25,11 +25,12 @@ pub(super) struct Fleet {
 }
 
 impl Fleet {
-    pub(super) async fn find(cluster: &Cluster, request: &Request) -> anyhow::Result<Self> {
-        let (mut gaps, mut selected) = (Vec::new(), Vec::new());
+    pub(super) async fn find(cluster: &Cluster, options: &GatherOptions) -> anyhow::Result<Self> {
+        let mut gaps = Vec::new();
+        let mut selected = Vec::new();
         let mut list = async |selector: Option<String>| match nodes::list(
             cluster,
-            &Filter { selector, ..Filter::default() },
+            &NodeFilter { selector, ..NodeFilter::default() },
         )
         .await
         {
@@ -39,28 +40,28 @@ impl Fleet {
             }
             listed => listed.map(Some),
         };
-        if request.selector.is_some() {
-            selected = list(request.selector.clone()).await?.unwrap_or_default();
+        if options.selector.is_some() {
+            selected = list(options.selector.clone()).await?.unwrap_or_default();
         }
-        // With no right to list them, those that are named are taken on trust.
-        let trusted = |name: &String| NodeView {
+        // If the Nodes cannot be listed, assume that the named ones exist and are Ready.
+        let assumed = |name: &String| NodeView {
             name: name.clone(),
             ready: true,
             ..NodeView::of(&Node::default(), jiff::Timestamp::now())
         };
-        let all = list(None).await?.unwrap_or_else(|| request.names.iter().map(trusted).collect());
-        let is_wanted = |node: &&NodeView| match (request.only_problems, request.chooses_nodes()) {
+        let all = list(None).await?.unwrap_or_else(|| options.names.iter().map(assumed).collect());
+        let is_wanted = |node: &&NodeView| match (options.only_problems, options.chooses_nodes()) {
             (true, _) => node.has_problem,
-            (false, true) => request.selector.is_some(),
+            (false, true) => options.selector.is_some(),
             (false, false) => node.has_problem || node.gpus.is_some() || node.fpgas.is_some(),
         };
-        let candidates = if request.selector.is_some() { &selected } else { &all };
+        let candidates = if options.selector.is_some() { &selected } else { &all };
         let mut chosen: BTreeSet<_> =
             candidates.iter().filter(is_wanted).map(|node| node.name.clone()).collect();
         let nodes: BTreeMap<_, _> = all.into_iter().map(|node| (node.name.clone(), node)).collect();
-        let unknown = request.names.iter().filter(|name| !nodes.contains_key(*name));
+        let unknown = options.names.iter().filter(|name| !nodes.contains_key(*name));
         gaps.extend(unknown.map(|name| (format!("the node {name}"), "there is no such Node".to_owned())));
-        chosen.extend(request.names.iter().cloned());
+        chosen.extend(options.names.iter().cloned());
         gaps.dedup();
         Ok(Self { nodes, chosen, gaps })
     }
@@ -73,7 +74,7 @@ impl Fleet {
         self.chosen.contains(name)
     }
 
-    /// A node that is not known is hoped to be.
+    /// Whether a node is Ready. An unknown node is assumed to be.
     pub(super) fn is_ready(&self, name: &str) -> bool {
         self.nodes.get(name).is_none_or(|node| node.ready)
     }
@@ -91,7 +92,7 @@ impl Gather<'_> {
                 return Ok(false);
             }
             let version = self.cluster.json(&Call::get(format!("/{API}/clusterversions/version"))).await;
-            let Some(version) = CallError::unless_missing(version)? else { return Ok(false) };
+            let Some(version) = ApiError::none_if_not_found(version)? else { return Ok(false) };
             self.folder.write("openshift_version.yaml", self.yaml(version)?.as_bytes()).map(|_| true)
         });
         // If the version is forbidden, this may still be OpenShift.
@@ -101,7 +102,7 @@ impl Gather<'_> {
         }
     }
 
-    pub(super) async fn gpu_nodes(&self, events: &Events) {
+    pub(super) async fn gpu_nodes(&self, events: &EventsByObject) {
         let labels = self.tasks.run("gpu_nodes.labels", async || {
             let mut text = String::new();
             let add = |page: Vec<Node>| {
@@ -124,7 +125,7 @@ impl Gather<'_> {
         tokio::join!(labels, status, descriptions);
     }
 
-    async fn describe_node(&self, name: &str, events: &Events) -> Option<String> {
+    async fn describe_node(&self, name: &str, events: &EventsByObject) -> Option<String> {
         let what = format!("the description of {name}");
         let describe = async || {
             let mut node: Value = self.cluster.json(&Call::get(format!("{NODES}/{name}"))).await?;

@@ -1,4 +1,5 @@
-//! The output folder. Every file in it is new, whole, owner-only, and has a plain name that stays inside.
+//! The output folder. Each file is written atomically with mode 0600, replaces nothing, and has a safe name
+//! inside the folder.
 
 use std::{
     cell::RefCell,
@@ -14,7 +15,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 use tempfile::{NamedTempFile, TempDir};
 
-use super::Destination;
+use super::OutputPath;
 use crate::{
     archive::{Archive, Redactor, UniquePaths},
     support::Misuse,
@@ -25,13 +26,13 @@ pub(super) const INDEX: &str = "index.html";
 pub(super) const MANIFEST: &str = "gather.json";
 pub(super) const NODES: &str = "nodes";
 
-pub(super) struct Folder {
+pub(super) struct OutputFolder {
     root: PathBuf,
-    /// The archive to make of it, after which it is removed.
+    /// With `--archive`: the archive's path, and the temporary folder, which is removed once it is packed.
     packing: Option<(PathBuf, TempDir)>,
     redactor: Arc<Redactor>,
     paths: RefCell<UniquePaths>,
-    /// Whether each is redacted.
+    /// The files written so far, and whether each is redacted.
     files: RefCell<BTreeMap<String, bool>>,
 }
 
@@ -39,11 +40,11 @@ fn make_folders(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-impl Folder {
-    pub(super) fn create(destination: &Destination, redactor: Arc<Redactor>) -> anyhow::Result<Self> {
+impl OutputFolder {
+    pub(super) fn create(destination: &OutputPath, redactor: Arc<Redactor>) -> anyhow::Result<Self> {
         let is_there = |path: &Path| path.symlink_metadata().is_ok();
         let (root, packing) = match destination {
-            Destination::Folder(root) => {
+            OutputPath::Folder(root) => {
                 if let Some(name) =
                     [LOG, INDEX, MANIFEST, NODES].iter().find(|name| is_there(&root.join(name)))
                 {
@@ -55,12 +56,12 @@ impl Folder {
                 usable.with_context(|| format!("cannot write in {}; give another --dir", root.display()))?;
                 (root.clone(), None)
             }
-            Destination::Archive(file) if is_there(file) => {
+            OutputPath::Archive(file) if is_there(file) => {
                 return Err(
                     Misuse(format!("{} is already there; give another --archive", file.display())).into()
                 );
             }
-            Destination::Archive(file) => {
+            OutputPath::Archive(file) => {
                 let beside = || {
                     let file = std::path::absolute(file)?;
                     let parent = file.parent().ok_or(io::ErrorKind::IsADirectory)?;
@@ -77,18 +78,18 @@ impl Folder {
         Ok(Self { root, packing, redactor, paths: RefCell::default(), files: RefCell::default() })
     }
 
-    /// A path of its own, for a file or for a folder.
+    /// Reserves a unique, redacted path for a file or a folder.
     pub(super) fn claim(&self, wanted: &str) -> String {
         let parts: Vec<String> = wanted.split('/').map(|part| self.redactor.text(part)).collect();
         self.paths.borrow_mut().claim(&parts.join("/"))
     }
 
-    /// It goes when it is dropped, unless it is kept.
+    /// Creates a temporary file, which is deleted on drop unless it is passed to `keep`.
     pub(super) fn draft(&self) -> anyhow::Result<NamedTempFile> {
         NamedTempFile::new_in(&self.root).with_context(|| format!("cannot write in {}", self.root.display()))
     }
 
-    /// Returns its path within the folder.
+    /// Moves a temporary file into place, and returns its path within the folder.
     pub(super) fn keep(
         &self,
         wanted: &str,
@@ -119,7 +120,7 @@ impl Folder {
             .collect()
     }
 
-    /// Where the result is.
+    /// Packs the archive if one was asked for, and returns the path of the result.
     pub(super) fn close(self) -> anyhow::Result<PathBuf> {
         let Some((path, folder)) = self.packing else { return Ok(self.root) };
         let pack = || -> io::Result<()> {

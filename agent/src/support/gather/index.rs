@@ -1,4 +1,4 @@
-//! `index.html`: the nodes, the worst first, with what sets each apart from its like.
+//! `index.html`: the nodes, worst first, and how each differs from nodes with the same GPUs.
 
 use std::{
     cmp::Reverse,
@@ -7,7 +7,7 @@ use std::{
 
 use askama::Template;
 
-use super::{Gather, node::Visit, outcome::Outcome, tasks::Gap};
+use super::{Gather, node::GatheredNode, outcome::GatherResult, tasks::Gap};
 use crate::{
     archive::html::Header,
     model::{
@@ -18,45 +18,57 @@ use crate::{
 };
 
 const MAX_TEXT_LENGTH: usize = 2048;
+const GPU_COUNT: &str = "GPU count";
 
-type Trait = (&'static str, fn(&NodeView) -> Option<String>);
-const TRAITS: [Trait; 3] = [
+/// A property that similar nodes should share: its name, and how to read it.
+type Attribute = (&'static str, fn(&NodeView) -> Option<String>);
+const ATTRIBUTES: [Attribute; 3] = [
     ("driver", |node| node.gpus.as_ref()?.driver_version.clone()),
     ("kernel", |node| Some(node.kernel.clone()).filter(|kernel| !kernel.is_empty())),
-    ("GPU count", |node| Some(node.gpus.as_ref()?.count?.to_string())),
+    (GPU_COUNT, |node| Some(node.gpus.as_ref()?.count?.to_string())),
 ];
 
-/// How many GPU nodes have each value of a trait: by their product, and under `None` all together.
+/// How many GPU nodes have each value of an attribute, by GPU product. The key `None` counts all GPU nodes.
 #[derive(Default)]
-struct Census<'a>(BTreeMap<(Option<&'a str>, &'static str), BTreeMap<String, usize>>);
+struct AttributeCounts<'a>(BTreeMap<(Option<&'a str>, &'static str), BTreeMap<String, usize>>);
 
 fn product(node: &NodeView) -> Option<&str> {
     node.gpus.as_ref()?.product.as_deref()
 }
 
-impl<'a> Census<'a> {
+impl<'a> AttributeCounts<'a> {
     fn of(nodes: impl Iterator<Item = &'a NodeView>) -> Self {
-        let mut census = Self::default();
+        let mut attribute_counts = Self::default();
         for node in nodes.filter(|node| node.gpus.is_some()) {
             for group in product(node).map(Some).into_iter().chain([None]) {
-                for (name, value) in TRAITS.iter().filter_map(|(name, of)| Some((*name, of(node)?))) {
-                    *census.0.entry((group, name)).or_default().entry(value).or_default() += 1;
+                for (name, value) in ATTRIBUTES.iter().filter_map(|(name, of)| Some((*name, of(node)?))) {
+                    *attribute_counts.0.entry((group, name)).or_default().entry(value).or_default() += 1;
                 }
             }
         }
-        census
+        attribute_counts
     }
 
-    /// Where no value is the most common, each is pointed out.
-    fn oddities(&self, node: &'a NodeView) -> Vec<String> {
-        let oddity = |(name, of): &Trait| {
-            let (own, counts) = (of(node)?, self.0.get(&(product(node), *name))?);
+    /// Describes each attribute in which a node differs from most similar nodes. In a tie, both sides are
+    /// reported.
+    fn differences(&self, node: &'a NodeView) -> Vec<String> {
+        let difference = |(name, of): &Attribute| {
+            let own = of(node)?;
+            let counts = self.0.get(&(product(node), *name))?;
             let (usual, &count) =
                 counts.iter().filter(|(value, _)| **value != own).max_by_key(|(_, count)| **count)?;
-            (count >= *counts.get(&own)?)
-                .then(|| format!("its {name} is {own}, and is {usual} on {} like it", counted(count, "node")))
+            if count < *counts.get(&own)? {
+                return None;
+            }
+            let verb = match (*name, count) {
+                (GPU_COUNT, 1) => "has",
+                (GPU_COUNT, _) => "have",
+                (_, 1) => "runs",
+                _ => "run",
+            };
+            Some(format!("{name} {own}; {} {verb} {usual}", counted(count, "similar node")))
         };
-        TRAITS.iter().filter(|_| node.gpus.is_some()).filter_map(oddity).collect()
+        ATTRIBUTES.iter().filter(|_| node.gpus.is_some()).filter_map(difference).collect()
     }
 }
 
@@ -84,52 +96,69 @@ struct NodeRow {
 }
 
 impl Gather<'_> {
-    fn shown(&self, text: &str) -> String {
+    fn sanitize(&self, text: &str) -> String {
         printable_within(&self.redactor.text(text), MAX_TEXT_LENGTH)
     }
 
-    fn node_row<'a>(&self, visit: &Visit, node: &'a NodeView, census: &Census<'a>) -> NodeRow {
+    fn node_row<'a>(
+        &self,
+        gathered: &GatheredNode,
+        node: &'a NodeView,
+        attribute_counts: &AttributeCounts<'a>,
+    ) -> NodeRow {
         let standing = || node.verdicts.iter().filter(|verdict| verdict.state == State::Problem);
-        let (has_fault, problems, mut warnings) = match &*visit.told.borrow() {
-            Some(told) => (told.has_fault, told.problems.clone(), told.warnings.clone()),
+        let (has_fault, problems, mut warnings) = match &*gathered.agent_status.borrow() {
+            Some(agent_status) => {
+                (agent_status.has_fault, agent_status.problems.clone(), agent_status.warnings.clone())
+            }
             None => (
                 standing().any(|verdict| is_fault_check(verdict.check)),
                 standing()
                     .map(|verdict| format!("{}, as last written: {}", verdict.check, verdict.message))
                     .collect(),
-                vec!["there is no word from its agent".to_owned()],
+                vec!["agent not reporting".to_owned()],
             ),
         };
-        warnings.extend(node.taints.iter().map(|taint| format!("it has the taint {taint}")));
-        let oddities = census.oddities(node);
-        let [driver, kernel, count] = TRAITS.map(|(_, of)| of(node).unwrap_or_default());
+        warnings.extend(node.taints.iter().map(|taint| format!("taint {taint}")));
+        let differences = attribute_counts.differences(node);
+        let [driver, kernel, count] = ATTRIBUTES.map(|(_, of)| of(node).unwrap_or_default());
         let gpus = format!("{count} {}", product(node).unwrap_or_default());
-        let mut links = visit.links.borrow().clone();
+        let mut links = gathered.links.borrow().clone();
         links.sort_by_key(|(label, _)| label != "summary");
         NodeRow {
-            rank: (has_fault, !node.ready, problems.len(), warnings.len(), oddities.len()),
-            is_alarm: visit.has_problem() || !node.ready,
-            cells: [&node.name, &node.status, &gpus, &driver, &kernel].map(|text| self.shown(text)),
+            rank: (has_fault, !node.ready, problems.len(), warnings.len(), differences.len()),
+            is_alarm: gathered.has_problem() || !node.ready,
+            cells: [&node.name, &node.status, &gpus, &driver, &kernel].map(|text| self.sanitize(text)),
             links,
-            findings: [problems, warnings, oddities].iter().flatten().map(|text| self.shown(text)).collect(),
+            findings: [problems, warnings, differences]
+                .iter()
+                .flatten()
+                .map(|text| self.sanitize(text))
+                .collect(),
         }
     }
 
-    pub(super) fn index(&self, visits: &[Visit], outcome: &Outcome) -> askama::Result<String> {
+    pub(super) fn index(
+        &self,
+        gathered_nodes: &[GatheredNode],
+        outcome: &GatherResult,
+    ) -> askama::Result<String> {
         let mut nodes = self.fleet.nodes.clone();
-        for visit in visits {
-            // An agent that only observes has put no label on its Node.
-            let gpus = nodes.get_mut(&visit.node.name).and_then(|node| node.gpus.as_mut());
-            if let Some((gpus, told)) = gpus.zip(visit.told.borrow().as_ref()) {
-                gpus.driver_version = told.driver.clone().or(gpus.driver_version.take());
+        for gathered in gathered_nodes {
+            // An agent in observe mode sets no labels, so take the driver version from its status.
+            let gpus = nodes.get_mut(&gathered.node.name).and_then(|node| node.gpus.as_mut());
+            if let Some((gpus, agent_status)) = gpus.zip(gathered.agent_status.borrow().as_ref()) {
+                gpus.driver_version = agent_status.driver.clone().or(gpus.driver_version.take());
             }
         }
-        let census = Census::of(nodes.values());
-        let row = |visit: &Visit| Some(self.node_row(visit, nodes.get(&visit.node.name)?, &census));
-        let mut rows: Vec<NodeRow> = visits.iter().filter_map(row).collect();
+        let attribute_counts = AttributeCounts::of(nodes.values());
+        let row = |gathered: &GatheredNode| {
+            Some(self.node_row(gathered, nodes.get(&gathered.node.name)?, &attribute_counts))
+        };
+        let mut rows: Vec<NodeRow> = gathered_nodes.iter().filter_map(row).collect();
         rows.sort_by_key(|row| Reverse(row.rank));
-        let with_problem = visits.iter().filter(|visit| visit.has_problem()).count();
-        let title = format!("{with_problem} of {} with a problem", counted(visits.len(), "node"));
+        let with_problem = gathered_nodes.iter().filter(|gathered| gathered.has_problem()).count();
+        let title = format!("{with_problem} of {} with a problem", counted(gathered_nodes.len(), "node"));
         let subtitle = format!(
             "Gathered by Plimsoll {} at {:.0}, with {}",
             outcome.version,

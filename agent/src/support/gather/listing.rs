@@ -9,50 +9,50 @@ use serde_json::Value;
 use super::{Gather, describe};
 use crate::support::{
     call::Call,
-    cluster::PageEnd,
+    cluster::ListMeta,
     columns,
-    events::{self, Event, Involved},
-    objects::{Object, Pod, Unread},
+    events::{self, Event, InvolvedObject},
+    objects::{Ignored, Object, Pod},
 };
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Width {
-    Usual,
+    Normal,
     WithNamespace,
     Wide,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Table {
-    metadata: PageEnd,
-    column_definitions: Vec<Column>,
-    rows: Option<Vec<Row>>,
+struct ServerTable {
+    metadata: ListMeta,
+    column_definitions: Vec<ColumnDefinition>,
+    rows: Option<Vec<TableRow>>,
 }
 
 #[derive(Deserialize)]
-struct Column {
+struct ColumnDefinition {
     name: String,
     priority: u32,
 }
 
 #[derive(Deserialize)]
-struct Row {
+struct TableRow {
     cells: Vec<Value>,
-    object: Object<Unread, Unread>,
+    object: Object<Ignored, Ignored>,
 }
 
 #[derive(Default)]
-pub(super) struct Events(BTreeMap<Involved, Vec<Event>>);
+pub(super) struct EventsByObject(BTreeMap<InvolvedObject, Vec<Event>>);
 
-impl Events {
+impl EventsByObject {
     pub(super) fn of(&self, kind: &str, namespace: &str, name: &str) -> &[Event] {
         let [kind, namespace, name] = [kind, namespace, name].map(str::to_owned);
-        self.0.get(&Involved { kind, namespace, name }).map_or(&[], Vec::as_slice)
+        self.0.get(&InvolvedObject { kind, namespace, name }).map_or(&[], Vec::as_slice)
     }
 }
 
-/// The text of a list, from that of each item as a list of one.
+/// Wraps YAML sequence items in a `List`.
 pub(super) fn yaml_list(items: &str) -> String {
     format!("apiVersion: v1\nkind: List\nitems:{}\n{items}", if items.is_empty() { " []" } else { "" })
 }
@@ -63,12 +63,14 @@ impl Gather<'_> {
         Ok(serde_saphyr::to_string(&object)?)
     }
 
-    /// Of the rows whose names `keep` accepts.
+    /// Writes a table of the rows whose names `keep` accepts.
     pub(super) async fn save_table(&self, file: &str, call: Call, width: Width, keep: &dyn Fn(&str) -> bool) {
         let work = async || {
-            let (call, mut rows, mut next) = (call.tabled(), Vec::new(), String::new());
+            let call = call.accept_table();
+            let mut rows = Vec::new();
+            let mut next = String::new();
             loop {
-                let page: Table = self.cluster.json(&call.page(&next)).await?;
+                let page: ServerTable = self.cluster.json(&call.page(&next)).await?;
                 let line = |namespace: &str, cells: Vec<String>| -> Vec<String> {
                     let cells = cells.into_iter().zip(&page.column_definitions);
                     let shown = cells.filter(|(_, column)| column.priority == 0 || width == Width::Wide);
@@ -94,8 +96,9 @@ impl Gather<'_> {
         self.tasks.run(file, work).await;
     }
 
-    /// Those of the Nodes, and those in the GPU Operator's and the agents' namespaces.
-    pub(super) async fn events(&self, operators: Option<&str>, agents: &[Pod]) -> Events {
+    /// Writes `events.txt` and returns its Events: those of the Nodes, and those in the GPU Operator's and
+    /// the agents' namespaces.
+    pub(super) async fn events(&self, operators: Option<&str>, agents: &[Pod]) -> EventsByObject {
         let namespaces: BTreeSet<&str> =
             agents.iter().map(|pod| pod.metadata.namespace.as_str()).chain(operators).collect();
         let list = async |namespace: Option<&str>| {
@@ -107,12 +110,12 @@ impl Gather<'_> {
         };
         let lists = join_all(namespaces.into_iter().map(Some).chain([None]).map(list)).await;
         let mut all: Vec<Event> = lists.into_iter().flatten().flatten().collect();
-        all.retain(|event| self.request.is_recent(event.time()));
+        all.retain(|event| self.options.is_recent(event.time()));
         all.sort_by_key(Event::time);
-        // Before a table joins the lines of each message.
+        // Redact first, because the table joins the lines of each message.
         all.iter_mut().for_each(|event| event.message = self.redactor.text(&event.message));
         self.tasks.run("events.txt", async || self.save("events.txt", events::table("", &all)).await).await;
-        let mut events = Events::default();
+        let mut events = EventsByObject::default();
         all.into_iter()
             .for_each(|event| events.0.entry(event.involved_object.clone()).or_default().push(event));
         events

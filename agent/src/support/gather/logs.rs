@@ -11,32 +11,35 @@ use crate::{
     support::{call::Call, objects::Pod},
 };
 
-/// A kubelet serves only the newest file of a log, which it rotates at 10 MiB unless told otherwise.
+/// The most that is read of one log. A kubelet serves only its newest file, which it rotates at 10 MiB by
+/// default.
 const MAX_LOG_BYTES: usize = 32 << 20;
-/// For a node that is not Ready. The API server would wait 30 s for it, on every try.
-pub(super) const UNREADY_DEADLINE: Duration = Duration::from_secs(5);
+/// The timeout for a node that is not Ready. The API server would wait 30 s for it on every attempt.
+pub(super) const NOT_READY_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Containers {
     First,
-    /// Each line then names its own.
+    /// Each line is prefixed with its container's name.
     All,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Run {
+pub(super) enum LogInstance {
     Current,
     Previous,
 }
 
-fn has_log(container: &ContainerStatus, run: Run) -> bool {
+fn has_log(container: &ContainerStatus, run: LogInstance) -> bool {
     let has_run_before = container.last_state.as_ref().is_some_and(|state| state.terminated.is_some());
     has_run_before
-        || (run == Run::Current && container.state.as_ref().is_some_and(|state| state.waiting.is_none()))
+        || (run == LogInstance::Current
+            && container.state.as_ref().is_some_and(|state| state.waiting.is_none()))
 }
 
-/// The prefix comes last, so that it parts no secret from its name.
-fn fit_to_send(log: &[u8], prefix: &str, redactor: &Redactor) -> Vec<u8> {
+/// Strips escape sequences, redacts, and prefixes each line. The prefix is added last, so that it cannot come
+/// between a secret and its name.
+fn redact_log(log: &[u8], prefix: &str, redactor: &Redactor) -> Vec<u8> {
     let mut lines = Vec::with_capacity(log.len());
     let each = log.split_inclusive(|&byte| byte == b'\n');
     each.for_each(|line| plain::push_line(&mut lines, line.strip_suffix(b"\n").unwrap_or(line)));
@@ -47,14 +50,15 @@ fn fit_to_send(log: &[u8], prefix: &str, redactor: &Redactor) -> Vec<u8> {
 }
 
 impl Gather<'_> {
-    /// The file is empty if there is no such log.
-    pub(super) async fn save_logs(&self, file: String, pod: &Pod, containers: Containers, run: Run) {
+    /// Writes a pod's logs to a file, which is empty if there is no such log.
+    pub(super) async fn save_logs(&self, file: String, pod: &Pod, containers: Containers, run: LogInstance) {
         let work = async || {
             let first = pod.spec.containers.first().map(|container| &container.name);
             let all = pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
             let wanted = all
                 .filter(|it| has_log(it, run) && (containers == Containers::All || Some(&it.name) == first));
-            let (mut draft, mut outcome) = (self.folder.draft()?, Ok(()));
+            let mut draft = self.folder.draft()?;
+            let mut outcome = Ok(());
             for container in wanted {
                 let prefix = self.redactor.text(&format!("[pod/{}/{}] ", pod.metadata.name, container.name));
                 let prefix = if containers == Containers::All { prefix } else { String::new() };
@@ -76,27 +80,28 @@ impl Gather<'_> {
         file: &str,
         pod: &Pod,
         container: &str,
-        run: Run,
+        run: LogInstance,
         prefix: String,
     ) -> anyhow::Result<Vec<u8>> {
         let path = format!("/api/v1/namespaces/{}/pods/{}/log", pod.metadata.namespace, pod.metadata.name);
-        let mut call = Call::get(path).with("container", container).with("previous", run == Run::Previous);
-        call = call.with("limitBytes", MAX_LOG_BYTES).at_most(MAX_LOG_BYTES);
-        if let Some(since) = self.request.since {
+        let mut call =
+            Call::get(path).with("container", container).with("previous", run == LogInstance::Previous);
+        call = call.with("limitBytes", MAX_LOG_BYTES).with_max_bytes(MAX_LOG_BYTES);
+        if let Some(since) = self.options.since {
             call = call.with("sinceTime", format!("{since:.0}"));
         }
         if !self.fleet.is_ready(&pod.spec.node_name) {
-            call = call.once().within(UNREADY_DEADLINE);
+            call = call.once().with_timeout(NOT_READY_TIMEOUT);
         }
         let mut log = self.cluster.send(&call).await?;
         if log.len() == MAX_LOG_BYTES {
-            // Half a secret might no longer look like one.
+            // Drop the partial last line: redaction might not recognise half a secret.
             log.truncate(log.iter().rposition(|&byte| byte == b'\n').unwrap_or(0));
             let limit = binary_size(MAX_LOG_BYTES as u64);
             self.tasks
                 .gap(file, &format!("the log of {container} is cut after {limit}; give --since for its end"));
         }
         let redactor = self.redactor.clone();
-        Ok(tokio::task::spawn_blocking(move || fit_to_send(&log, &prefix, &redactor)).await?)
+        Ok(tokio::task::spawn_blocking(move || redact_log(&log, &prefix, &redactor)).await?)
     }
 }

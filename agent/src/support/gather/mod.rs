@@ -1,4 +1,5 @@
-//! Collects what support needs from a cluster. Each piece is a task, which fails alone and leaves a gap.
+//! Collects diagnostics from a cluster. Each piece is a task. A task that fails is recorded as a gap, and the
+//! others go on.
 
 mod agent;
 mod describe;
@@ -25,9 +26,9 @@ use tokio_util::sync::CancellationToken;
 use super::{Cluster, call::Call};
 use crate::archive::Redactor;
 use fleet::Fleet;
-use folder::Folder;
-use node::Visit;
-pub(crate) use outcome::Outcome;
+use folder::OutputFolder;
+use node::GatheredNode;
+pub(crate) use outcome::GatherResult;
 use tasks::Tasks;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -38,25 +39,25 @@ pub(crate) enum ScriptOn {
     Never,
 }
 
-pub(crate) enum Destination {
+pub(crate) enum OutputPath {
     Folder(PathBuf),
     Archive(PathBuf),
 }
 
-pub(crate) struct Request {
-    pub(crate) destination: Destination,
+pub(crate) struct GatherOptions {
+    pub(crate) destination: OutputPath,
     pub(crate) names: Vec<String>,
     pub(crate) selector: Option<String>,
     pub(crate) only_problems: bool,
     pub(crate) script: ScriptOn,
     pub(crate) script_timeout: Duration,
     pub(crate) since: Option<Timestamp>,
-    pub(crate) at_once: usize,
+    pub(crate) parallelism: usize,
     pub(crate) patterns: Option<Regex>,
     pub(crate) is_must_gather: bool,
 }
 
-impl Request {
+impl GatherOptions {
     fn chooses_nodes(&self) -> bool {
         !self.names.is_empty() || self.selector.is_some() || self.only_problems
     }
@@ -68,42 +69,43 @@ impl Request {
 
 struct Gather<'a> {
     cluster: &'a Cluster,
-    request: &'a Request,
+    options: &'a GatherOptions,
     fleet: &'a Fleet,
     redactor: Arc<Redactor>,
-    folder: Folder,
+    folder: OutputFolder,
     tasks: Tasks<'a>,
 }
 
-/// Once `interrupted`, it finishes with what it has.
+/// Runs a gather. If `interrupted` is cancelled, it writes out what it has so far.
 pub(crate) async fn run(
     cluster: &Cluster,
-    request: &Request,
+    options: &GatherOptions,
     interrupted: &CancellationToken,
     say: &dyn Fn(&str),
-) -> anyhow::Result<Outcome> {
+) -> anyhow::Result<GatherResult> {
     say(&format!("gathering from the cluster at {}", cluster.server));
-    let first_look = async {
+    let find_nodes = async {
         cluster.send(&Call::get("/api")).await.context("cannot use the cluster")?;
-        Fleet::find(cluster, request).await
+        Fleet::find(cluster, options).await
     };
     let fleet = interrupted
-        .run_until_cancelled(first_look)
+        .run_until_cancelled(find_nodes)
         .await
         .context("interrupted before anything was collected")??;
-    let redactor = Arc::new(Redactor::new(request.patterns.clone())?);
-    let folder = Folder::create(&request.destination, redactor.clone())?;
-    let tasks = Tasks::new(request.at_once, redactor.clone(), say);
-    let gather = Gather { cluster, request, fleet: &fleet, redactor, folder, tasks };
+    let redactor = Arc::new(Redactor::new(options.patterns.clone())?);
+    let folder = OutputFolder::create(&options.destination, redactor.clone())?;
+    let tasks = Tasks::new(options.parallelism, redactor.clone(), say);
+    let gather = Gather { cluster, options, fleet: &fleet, redactor, folder, tasks };
     fleet.gaps.iter().for_each(|(what, why)| gather.tasks.gap(what, why));
 
-    let visits: Vec<Visit> = fleet.chosen().map(|node| Visit::new(node.clone(), &gather.folder)).collect();
-    interrupted.run_until_cancelled(gather.everything(&visits)).await;
-    gather.finish(&visits)
+    let gathered_nodes: Vec<GatheredNode> =
+        fleet.chosen().map(|node| GatheredNode::new(node.clone(), &gather.folder)).collect();
+    interrupted.run_until_cancelled(gather.collect_all(&gathered_nodes)).await;
+    gather.finish(&gathered_nodes)
 }
 
 impl Gather<'_> {
-    async fn everything(&self, visits: &[Visit]) {
+    async fn collect_all(&self, gathered_nodes: &[GatheredNode]) {
         let (namespace, agents) = tokio::join!(
             self.tasks.run("the GPU Operator", async || {
                 let namespace = self.cluster.operator_namespace().await?;
@@ -114,11 +116,13 @@ impl Gather<'_> {
                 .agent_pods(self.cluster.namespace.as_deref())
                 .await),
         );
-        let (namespace, agents) = (namespace.as_deref(), agents.unwrap_or_default());
+        let namespace = namespace.as_deref();
+        let agents = agents.unwrap_or_default();
         let of_nodes = async {
             let drivers = self.tasks.run("the driver's pods", async || self.driver_pods(namespace).await);
             let drivers = drivers.await.unwrap_or_default();
-            join_all(visits.iter().map(|visit| self.visit(visit, &agents, &drivers))).await;
+            join_all(gathered_nodes.iter().map(|gathered| self.collect_node(gathered, &agents, &drivers)))
+                .await;
         };
         let of_operator = async {
             let events = self.events(namespace, &agents).await;
@@ -127,7 +131,7 @@ impl Gather<'_> {
         tokio::join!(of_nodes, of_operator, self.openshift());
     }
 
-    /// Redacts it, off the thread that talks to the cluster.
+    /// Redacts and writes a file. Redaction runs on another thread, so that it does not block requests.
     async fn save(&self, name: &str, text: String) -> anyhow::Result<()> {
         let redactor = self.redactor.clone();
         let text = tokio::task::spawn_blocking(move || redactor.text(&text)).await?;

@@ -10,9 +10,9 @@ use tempfile::NamedTempFile;
 
 use super::{
     Gather,
-    agent::{Agent, Ask},
-    folder::{Folder, NODES},
-    logs::UNREADY_DEADLINE,
+    agent::{AgentClient, AgentRequest},
+    folder::{NODES, OutputFolder},
+    logs::NOT_READY_TIMEOUT,
     unpack,
 };
 use crate::{
@@ -21,26 +21,28 @@ use crate::{
     support::{nodes::NodeView, objects::Pod},
 };
 
-const FIRST_ANSWER_WITHIN: Duration = Duration::from_secs(20);
-pub(super) const REPORT_WITHIN: Duration = Duration::from_secs(120);
-const CAPTURES_WITHIN: Duration = Duration::from_secs(600);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(20);
+pub(super) const REPORT_TIMEOUT: Duration = Duration::from_secs(120);
+const CAPTURES_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_JSON_BYTES: u64 = 16 << 20;
 pub(super) const MAX_REPORT_BYTES: u64 = 256 << 20;
 const MAX_CAPTURES_BYTES: u64 = 512 << 20;
 const MAX_CAPTURES: usize = 200;
 const MAX_FINDINGS: usize = 100;
 
-/// What has been learnt of a node so far.
-pub(super) struct Visit {
+/// A selected node, and what has been collected from it so far.
+pub(super) struct GatheredNode {
     pub(super) node: NodeView,
     folder: String,
-    pub(super) told: RefCell<Option<Told>>,
-    /// What to call each of its files, and where it is.
+    /// `None` until its agent has responded.
+    pub(super) agent_status: RefCell<Option<AgentStatus>>,
+    /// The label and the path of each of its files.
     pub(super) links: RefCell<Vec<(String, String)>>,
 }
 
-/// From the agent's status, which may be of another version than this command.
-pub(super) struct Told {
+/// The parts of an agent's status that gather uses. They are read from untyped JSON, because the agent may be
+/// of another version.
+pub(super) struct AgentStatus {
     pub(super) problems: Vec<String>,
     pub(super) has_fault: bool,
     pub(super) warnings: Vec<String>,
@@ -48,7 +50,7 @@ pub(super) struct Told {
     has_gpu: bool,
 }
 
-impl Told {
+impl AgentStatus {
     fn of(status: &Value) -> Self {
         let text =
             |item: &Value, name: &str| item.get(name).and_then(Value::as_str).unwrap_or_default().to_owned();
@@ -59,8 +61,7 @@ impl Told {
         let sources =
             status.get("sources").and_then(Value::as_object).into_iter().flatten().take(MAX_FINDINGS);
         let failed = sources.filter(|(_, source)| text(source, "state") == "failed");
-        let failed =
-            failed.map(|(name, source)| format!("the source {name} has failed: {}", text(source, "reason")));
+        let failed = failed.map(|(name, source)| format!("source {name} failed: {}", text(source, "reason")));
         Self {
             problems: problems()
                 .map(|it| format!("{}: {}", text(it, "check"), text(it, "message")))
@@ -81,10 +82,10 @@ impl Told {
     }
 }
 
-impl Visit {
-    pub(super) fn new(node: NodeView, folder: &Folder) -> Self {
+impl GatheredNode {
+    pub(super) fn new(node: NodeView, folder: &OutputFolder) -> Self {
         let folder = folder.claim(&format!("{NODES}/{}", node.name));
-        Self { node, folder, told: RefCell::default(), links: RefCell::default() }
+        Self { node, folder, agent_status: RefCell::default(), links: RefCell::default() }
     }
 
     pub(super) fn link(&self, label: &str, path: String) {
@@ -92,138 +93,163 @@ impl Visit {
     }
 
     pub(super) fn has_problem(&self) -> bool {
-        self.node.has_problem || self.told.borrow().as_ref().is_some_and(|told| !told.problems.is_empty())
+        self.node.has_problem
+            || self
+                .agent_status
+                .borrow()
+                .as_ref()
+                .is_some_and(|agent_status| !agent_status.problems.is_empty())
     }
 
     pub(super) fn has_gpu(&self) -> bool {
         self.node.gpus.is_some()
-            || self.told.borrow().as_ref().is_some_and(|told| told.has_gpu || told.driver.is_some())
+            || self
+                .agent_status
+                .borrow()
+                .as_ref()
+                .is_some_and(|agent_status| agent_status.has_gpu || agent_status.driver.is_some())
     }
 
-    pub(super) fn pod_among<'a>(&self, pods: &'a [Pod]) -> Option<&'a Pod> {
+    pub(super) fn find_pod<'a>(&self, pods: &'a [Pod]) -> Option<&'a Pod> {
         let here = pods.iter().filter(|pod| pod.spec.node_name == self.node.name);
         here.min_by_key(|pod| (pod.metadata.owner_references.is_empty(), !pod.is_running()))
     }
 }
 
 #[derive(Deserialize)]
-struct Captures {
+struct CaptureList {
     reports: Vec<Capture>,
 }
 
 impl Gather<'_> {
-    pub(super) async fn visit(&self, visit: &Visit, agents: &[Pod], drivers: &[Pod]) {
-        let (name, pod) = (&visit.node.name, visit.pod_among(agents));
+    pub(super) async fn collect_node(&self, gathered: &GatheredNode, agents: &[Pod], drivers: &[Pod]) {
+        let name = &gathered.node.name;
+        let pod = gathered.find_pod(agents);
         let work = async || {
-            let mut agent = Agent::new(self.cluster, pod.context("it has no agent")?);
-            let reached = self.agents_status(visit, &mut agent).await;
+            let mut agent = AgentClient::new(self.cluster, pod.context("no agent pod on the node")?);
+            let reached = self.fetch_status(gathered, &mut agent).await;
             reached.with_context(|| {
-                if visit.node.ready { "cannot reach its agent" } else { "the node is not Ready" }
+                if gathered.node.ready { "cannot reach its agent" } else { "the node is not Ready" }
             })?;
-            let report = self.report(visit, &mut agent).await;
-            if let Err(why) = self.captures(visit, &mut agent).await {
+            let report = self.report(gathered, &mut agent).await;
+            if let Err(why) = self.captures(gathered, &mut agent).await {
                 self.tasks.gap(&format!("the captures of {name}"), &why);
             }
             report
         };
         self.tasks.run(&format!("the report of {name}"), work).await;
-        let has_answered = visit.told.borrow().is_some();
-        self.script(visit, pod.filter(|_| has_answered), visit.pod_among(drivers)).await;
+        let has_answered = gathered.agent_status.borrow().is_some();
+        self.script(gathered, pod.filter(|_| has_answered), gathered.find_pod(drivers)).await;
     }
 
-    async fn agents_status(&self, visit: &Visit, agent: &mut Agent<'_>) -> anyhow::Result<()> {
-        let deadline = if visit.node.ready { FIRST_ANSWER_WITHIN } else { UNREADY_DEADLINE };
+    async fn fetch_status(&self, gathered: &GatheredNode, agent: &mut AgentClient<'_>) -> anyhow::Result<()> {
+        let timeout = if gathered.node.ready { STATUS_TIMEOUT } else { NOT_READY_TIMEOUT };
         let mut json = Vec::new();
         agent
-            .ask(
-                &Ask { method: Method::GET, path: "/v1/status", largest: MAX_JSON_BYTES, deadline },
+            .send(
+                &AgentRequest { method: Method::GET, path: "/v1/status", max_bytes: MAX_JSON_BYTES, timeout },
                 &mut json,
             )
             .await?;
-        visit.told.replace(Some(Told::of(&serde_json::from_slice(&json).context("its status is not JSON")?)));
+        gathered.agent_status.replace(Some(AgentStatus::of(
+            &serde_json::from_slice(&json).context("its status is not JSON")?,
+        )));
         Ok(())
     }
 
-    async fn report(&self, visit: &Visit, agent: &mut Agent<'_>) -> anyhow::Result<()> {
+    async fn report(&self, gathered: &GatheredNode, agent: &mut AgentClient<'_>) -> anyhow::Result<()> {
         let mut draft = self.folder.draft()?;
-        let ask = Ask {
+        let request = AgentRequest {
             method: Method::POST,
             path: "/v1/reports",
-            largest: MAX_REPORT_BYTES,
-            deadline: REPORT_WITHIN,
+            max_bytes: MAX_REPORT_BYTES,
+            timeout: REPORT_TIMEOUT,
         };
-        agent.ask(&ask, &mut draft).await?;
-        let contents = self.keep_report(visit, "report", "report.tar.gz", draft).await?;
+        agent.send(&request, &mut draft).await?;
+        let contents = self.keep_report(gathered, "report", "report.tar.gz", draft).await?;
         if let Some(summary) = &contents.summary {
-            // The page's own policy is the node's word. This one is ours.
+            // The node is not trusted, so the page must start with our Content Security Policy.
             let own = summary.strip_prefix(html::START.as_bytes()).unwrap_or(summary);
             let page = [html::START.as_bytes(), own].concat();
             let mut draft = self.folder.draft()?;
             std::io::Write::write_all(&mut draft, &page)?;
-            visit.link(
+            gathered.link(
                 "summary",
-                self.folder.keep(&format!("{}/summary.html", visit.folder), draft, contents.is_redacted())?,
+                self.folder.keep(
+                    &format!("{}/summary.html", gathered.folder),
+                    draft,
+                    contents.is_redacted(),
+                )?,
             );
         }
         Ok(())
     }
 
-    /// One that cannot be read is kept too, and counts as not redacted.
+    /// Stores a report. One that cannot be read is stored too, and counts as not redacted.
     async fn keep_report(
         &self,
-        visit: &Visit,
+        gathered: &GatheredNode,
         label: &str,
         name: &str,
         draft: NamedTempFile,
-    ) -> anyhow::Result<unpack::Contents> {
-        let contents = unpack::look_into(draft.reopen()?, None).await;
-        let is_redacted = contents.as_ref().is_ok_and(unpack::Contents::is_redacted);
-        visit.link(label, self.folder.keep(&format!("{}/{name}", visit.folder), draft, is_redacted)?);
+    ) -> anyhow::Result<unpack::ReportContents> {
+        let contents = unpack::inspect(draft.reopen()?, None).await;
+        let is_redacted = contents.as_ref().is_ok_and(unpack::ReportContents::is_redacted);
+        gathered.link(label, self.folder.keep(&format!("{}/{name}", gathered.folder), draft, is_redacted)?);
         contents
     }
 
-    async fn captures(&self, visit: &Visit, agent: &mut Agent<'_>) -> anyhow::Result<()> {
-        let (mut json, method) = (Vec::new(), Method::GET);
+    async fn captures(&self, gathered: &GatheredNode, agent: &mut AgentClient<'_>) -> anyhow::Result<()> {
+        let mut json = Vec::new();
         agent
-            .ask(
-                &Ask { method, path: "/v1/reports", largest: MAX_JSON_BYTES, deadline: FIRST_ANSWER_WITHIN },
+            .send(
+                &AgentRequest {
+                    method: Method::GET,
+                    path: "/v1/reports",
+                    max_bytes: MAX_JSON_BYTES,
+                    timeout: STATUS_TIMEOUT,
+                },
                 &mut json,
             )
             .await?;
-        let captures =
-            serde_json::from_slice::<Captures>(&json).context("their list cannot be read")?.reports;
-        let newest_first = captures.iter().rev().filter(|capture| self.request.is_recent(Some(capture.time)));
+        let captures = serde_json::from_slice::<CaptureList>(&json)
+            .context("cannot parse the list of captures")?
+            .reports;
+        let newest_first = captures.iter().rev().filter(|capture| self.options.is_recent(Some(capture.time)));
         let all = async {
-            let (mut room, limit) = (MAX_CAPTURES_BYTES, binary_size(MAX_CAPTURES_BYTES));
+            let mut bytes_left = MAX_CAPTURES_BYTES;
+            let limit = binary_size(MAX_CAPTURES_BYTES);
             for (index, Capture { id, bytes, .. }) in newest_first.enumerate() {
-                let left = room.checked_sub(*bytes).filter(|_| index < MAX_CAPTURES);
-                room = left
-                    .with_context(|| format!("the older are over the limit of {MAX_CAPTURES}, or {limit}"))?;
-                if let Err(why) = self.capture(visit, agent, id, *bytes).await {
-                    self.tasks.gap(&format!("the capture {id} of {}", visit.node.name), &why);
+                let left = bytes_left.checked_sub(*bytes).filter(|_| index < MAX_CAPTURES);
+                bytes_left = left.with_context(|| {
+                    format!("older captures skipped: over the limit of {MAX_CAPTURES} captures or {limit}")
+                })?;
+                if let Err(why) = self.capture(gathered, agent, id, *bytes).await {
+                    self.tasks.gap(&format!("the capture {id} of {}", gathered.node.name), &why);
                 }
             }
             Ok(())
         };
-        tokio::time::timeout(CAPTURES_WITHIN, all).await.context("they took too long")?
+        tokio::time::timeout(CAPTURES_TIMEOUT, all).await.context("timed out")?
     }
 
     async fn capture(
         &self,
-        visit: &Visit,
-        agent: &mut Agent<'_>,
+        gathered: &GatheredNode,
+        agent: &mut AgentClient<'_>,
         id: &str,
         bytes: u64,
     ) -> anyhow::Result<()> {
         let is_plain = id.len() <= 128 && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        anyhow::ensure!(is_plain, "that is no capture's id");
-        let (mut draft, path) = (self.folder.draft()?, format!("/v1/reports/{id}"));
+        anyhow::ensure!(is_plain, "invalid capture id");
+        let mut draft = self.folder.draft()?;
+        let path = format!("/v1/reports/{id}");
         agent
-            .ask(
-                &Ask { method: Method::GET, path: &path, largest: bytes, deadline: REPORT_WITHIN },
+            .send(
+                &AgentRequest { method: Method::GET, path: &path, max_bytes: bytes, timeout: REPORT_TIMEOUT },
                 &mut draft,
             )
             .await?;
-        self.keep_report(visit, id, &format!("captures/{id}.tar.gz"), draft).await.map(drop)
+        self.keep_report(gathered, id, &format!("captures/{id}.tar.gz"), draft).await.map(drop)
     }
 }

@@ -6,22 +6,22 @@ use serde_json::Value;
 
 use super::{
     Gather, describe,
-    listing::{Events, Width, yaml_list},
-    logs::{Containers, Run},
+    listing::{EventsByObject, Width, yaml_list},
+    logs::{Containers, LogInstance},
 };
 use crate::support::{
     call::Call,
-    objects::{Metadata, Object, Pod, Unread},
+    objects::{Ignored, Metadata, Object, Pod},
     operator,
 };
 
-struct Listed<T> {
+struct DescribedObject<T> {
     object: T,
     description: String,
 }
 
 impl Gather<'_> {
-    pub(super) async fn operator(&self, namespace: Option<&str>, events: &Events) {
+    pub(super) async fn operator(&self, namespace: Option<&str>, events: &EventsByObject) {
         let policy = self.tasks.run("cluster_policy.yaml", async || {
             let mut policies = self.cluster.cluster_policies().await?;
             let (file, text) = match policies.len() {
@@ -38,24 +38,25 @@ impl Gather<'_> {
         tokio::join!(policy, operands);
     }
 
-    /// Writes the list as YAML. Only a page of whole objects is kept at a time.
+    /// Writes a list as YAML. Only one page of whole objects is in memory at a time.
     async fn save_list<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Default>(
         &self,
         file: &str,
         call: &Call,
         (api, kind): (&str, &str),
-        events: &Events,
-    ) -> Vec<Listed<Object<Spec, Status>>> {
+        events: &EventsByObject,
+    ) -> Vec<DescribedObject<Object<Spec, Status>>> {
         let mut listed = Vec::new();
         let work = async || {
-            let (mut items, mut outcome) = (String::new(), Ok(()));
+            let mut items = String::new();
+            let mut outcome = Ok(());
             let mut add = |mut whole: Value| -> anyhow::Result<()> {
                 let object = Object::<Spec, Status>::deserialize(&whole)?;
                 let Metadata { namespace, name, .. } = &object.metadata;
                 self.redactor.object(&mut whole);
                 let description = describe::object(&whole, "", events.of(kind, namespace, name));
-                items += &serde_saphyr::to_string(&[typed(whole, api, kind)])?;
-                listed.push(Listed { object, description });
+                items += &serde_saphyr::to_string(&[with_type_meta(whole, api, kind)])?;
+                listed.push(DescribedObject { object, description });
                 Ok(())
             };
             let take = |page: Vec<Value>| {
@@ -72,23 +73,23 @@ impl Gather<'_> {
         self.tasks.run(&file, async || self.save(&file, text.to_owned()).await).await;
     }
 
-    async fn daemon_sets(&self, namespace: &str, events: &Events) {
+    async fn daemon_sets(&self, namespace: &str, events: &EventsByObject) {
         let call = Call::list("apis/apps/v1", Some(namespace), "daemonsets");
         let sets = self
-            .save_list::<Unread, Unread>("gpu_operand_ds.yaml", &call, ("apps/v1", "DaemonSet"), events)
+            .save_list::<Ignored, Ignored>("gpu_operand_ds.yaml", &call, ("apps/v1", "DaemonSet"), events)
             .await;
-        for set in sets.iter().filter(|set| operator::is_part(&set.object.metadata)) {
+        for set in sets.iter().filter(|set| operator::is_component(&set.object.metadata)) {
             self.save_text(format!("gpu_operand_ds_{}.descr", set.object.metadata.name), &set.description)
                 .await;
         }
-        self.save_table("gpu_operand_ds.status", call, Width::Usual, &|_| true).await;
+        self.save_table("gpu_operand_ds.status", call, Width::Normal, &|_| true).await;
     }
 
-    async fn pods(&self, namespace: &str, events: &Events) {
+    async fn pods(&self, namespace: &str, events: &EventsByObject) {
         let call = Call::list("api/v1", Some(namespace), "pods");
-        let pods: Vec<Listed<Pod>> =
+        let pods: Vec<DescribedObject<Pod>> =
             self.save_list("gpu_operand_pods.yaml", &call, ("v1", "Pod"), events).await;
-        let images = pods.iter().map(|Listed { object: pod, .. }| {
+        let images = pods.iter().map(|DescribedObject { object: pod, .. }| {
             let images: String = pod.spec.containers.iter().map(|it| format!("{} ", it.image)).collect();
             format!("\n{}:\t{images}", pod.metadata.name)
         });
@@ -97,9 +98,9 @@ impl Gather<'_> {
         let leader = leaders.min_by_key(|pod| !pod.is_running());
         let is_wanted = |pod: &Pod| {
             let node = &pod.spec.node_name;
-            operator::is_part(&pod.metadata)
+            operator::is_component(&pod.metadata)
                 && leader.is_none_or(|leader| leader.metadata.name != pod.metadata.name)
-                && (!self.request.chooses_nodes() || node.is_empty() || self.fleet.is_chosen(node))
+                && (!self.options.chooses_nodes() || node.is_empty() || self.fleet.is_chosen(node))
         };
         let operands = pods.iter().filter(|pod| is_wanted(&pod.object)).map(async |pod| {
             let stem = format!("gpu_operand_pod_{}", pod.object.metadata.name);
@@ -133,14 +134,14 @@ impl Gather<'_> {
 
     async fn both_logs(&self, stem: &str, pod: &Pod, containers: Containers) {
         tokio::join!(
-            self.save_logs(format!("{stem}.log"), pod, containers, Run::Current),
-            self.save_logs(format!("{stem}.previous.log"), pod, containers, Run::Previous),
+            self.save_logs(format!("{stem}.log"), pod, containers, LogInstance::Current),
+            self.save_logs(format!("{stem}.previous.log"), pod, containers, LogInstance::Previous),
         );
     }
 }
 
-/// The items of a list do not say what they are.
-fn typed(mut item: Value, api: &str, kind: &str) -> Value {
+/// Adds `apiVersion` and `kind`, which the items of a list lack.
+fn with_type_meta(mut item: Value, api: &str, kind: &str) -> Value {
     if let Some(fields) = item.as_object_mut() {
         fields.extend([("apiVersion".to_owned(), api.into()), ("kind".to_owned(), kind.into())]);
     }

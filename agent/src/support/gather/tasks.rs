@@ -1,4 +1,4 @@
-//! Runs the pieces of a gather side by side, and keeps count of what is done, missing or still to come.
+//! Runs the tasks of a gather concurrently, and tracks which are done, failed or pending.
 
 use std::{
     cell::RefCell,
@@ -15,6 +15,7 @@ use crate::{archive::Redactor, model::text::printable_within};
 
 const MAX_REASON_LENGTH: usize = 1024;
 
+/// Something that could not be collected, and the reason.
 #[derive(Clone, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub(crate) struct Gap {
     pub(crate) what: String,
@@ -22,7 +23,7 @@ pub(crate) struct Gap {
 }
 
 #[derive(Default)]
-struct Tally {
+struct TaskState {
     pending: BTreeSet<String>,
     done: usize,
     gaps: Vec<Gap>,
@@ -31,26 +32,28 @@ struct Tally {
 
 pub(super) struct Tasks<'a> {
     quick: Semaphore,
-    /// Apart, so that minutes of NVIDIA's script hold up nothing else.
+    /// A separate limit for NVIDIA's script, which takes minutes, so that it delays no other task.
     slow: Semaphore,
-    tally: RefCell<Tally>,
+    state: RefCell<TaskState>,
     redactor: Arc<Redactor>,
     say: &'a dyn Fn(&str),
 }
 
 impl<'a> Tasks<'a> {
-    pub(super) fn new(at_once: usize, redactor: Arc<Redactor>, say: &'a dyn Fn(&str)) -> Self {
-        let (quick, slow) = (Semaphore::new(at_once), Semaphore::new(at_once));
-        Self { quick, slow, tally: RefCell::default(), redactor, say }
+    pub(super) fn new(parallelism: usize, redactor: Arc<Redactor>, say: &'a dyn Fn(&str)) -> Self {
+        let quick = Semaphore::new(parallelism);
+        let slow = Semaphore::new(parallelism);
+        Self { quick, slow, state: RefCell::default(), redactor, say }
     }
 
-    /// `work` must run no task itself, or all could wait for each other's turn.
+    /// Runs a task, and records a gap if it fails. `work` must not run a task itself, or the semaphore could
+    /// deadlock.
     pub(super) async fn run<T>(
         &self,
         what: &str,
         work: impl AsyncFnOnce() -> anyhow::Result<T>,
     ) -> Option<T> {
-        self.in_turn(&self.quick, what, work).await
+        self.run_with_permit(&self.quick, what, work).await
     }
 
     pub(super) async fn run_slow<T>(
@@ -58,45 +61,48 @@ impl<'a> Tasks<'a> {
         what: &str,
         work: impl AsyncFnOnce() -> anyhow::Result<T>,
     ) -> Option<T> {
-        self.in_turn(&self.slow, what, work).await
+        self.run_with_permit(&self.slow, what, work).await
     }
 
-    async fn in_turn<T>(
+    async fn run_with_permit<T>(
         &self,
-        turns: &Semaphore,
+        permits: &Semaphore,
         what: &str,
         work: impl AsyncFnOnce() -> anyhow::Result<T>,
     ) -> Option<T> {
-        self.tally.borrow_mut().pending.insert(what.to_owned());
-        let _turn = turns.acquire().await;
-        // Boxed only now, so that a task that waits its turn is small.
+        self.state.borrow_mut().pending.insert(what.to_owned());
+        let _permit = permits.acquire().await;
+        // The future is created only now, so that a waiting task takes little memory.
         let outcome = Box::pin(work()).await.inspect_err(|why| self.gap(what, why));
-        let mut tally = self.tally.borrow_mut();
-        tally.pending.remove(what);
-        tally.done += 1;
-        let (verb, all) = (if outcome.is_ok() { "got" } else { "missed" }, tally.done + tally.pending.len());
-        let line = format!("[{}/{all}] {verb} {}", tally.done, self.shown(what));
-        let _ = writeln!(tally.log, "{:.3} {line}", Timestamp::now());
+        let mut state = self.state.borrow_mut();
+        state.pending.remove(what);
+        state.done += 1;
+        let verb = if outcome.is_ok() { "got" } else { "missed" };
+        let all = state.done + state.pending.len();
+        let line = format!("[{}/{all}] {verb} {}", state.done, self.sanitize(what));
+        let _ = writeln!(state.log, "{:.3} {line}", Timestamp::now());
         (self.say)(&line);
         outcome.ok()
     }
 
-    fn shown(&self, text: &str) -> String {
+    fn sanitize(&self, text: &str) -> String {
         printable_within(&self.redactor.text(text), MAX_REASON_LENGTH)
     }
 
     pub(super) fn gap(&self, what: &str, why: &dyn Display) {
-        self.tally
+        self.state
             .borrow_mut()
             .gaps
-            .push(Gap { what: self.shown(what), why: self.shown(&format!("{why:#}")) });
+            .push(Gap { what: self.sanitize(what), why: self.sanitize(&format!("{why:#}")) });
     }
 
-    /// The gaps, with whatever has not finished, and the log.
+    /// Returns the gaps, unfinished tasks included, and the log.
     pub(super) fn close(&self) -> (Vec<Gap>, String) {
-        let pending = std::mem::take(&mut self.tally.borrow_mut().pending);
-        pending.iter().for_each(|what| self.gap(what, &"interrupted before this, and what follows from it"));
-        let Tally { mut gaps, log, .. } = self.tally.take();
+        let pending = std::mem::take(&mut self.state.borrow_mut().pending);
+        pending.iter().for_each(|what| {
+            self.gap(what, &"interrupted; this and anything that depends on it were not collected")
+        });
+        let TaskState { mut gaps, log, .. } = self.state.take();
         gaps.sort();
         (gaps, log)
     }

@@ -1,4 +1,4 @@
-//! Looks into a report from a node. No name in it ever becomes a path here, and every read is bounded.
+//! Reads a node's report. No name in it is used as a local path, and every read is bounded.
 
 use std::{
     fs::File,
@@ -13,71 +13,76 @@ use crate::model::text::binary_size;
 
 const MAX_UNPACKED_BYTES: u64 = 512 << 20;
 const MAX_PATH_LENGTH: u64 = 4096;
-const MAX_PAGE_BYTES: u64 = 16 << 20;
+const MAX_ENTRY_BYTES: u64 = 16 << 20;
 pub(super) const MAX_SCRIPT_OUTPUT_BYTES: u64 = 128 << 20;
 
 #[derive(Deserialize)]
-struct Manifest {
-    collectors: Vec<Collector>,
+struct ReportManifest {
+    collectors: Vec<ManifestCollector>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Collector {
+pub(super) struct ManifestCollector {
     pub(super) name: String,
     pub(super) outcome: String,
     pub(super) reason: Option<String>,
-    files: Vec<Listed>,
+    files: Vec<ManifestFile>,
 }
 
 #[derive(Deserialize)]
-struct Listed {
+struct ManifestFile {
     redacted: bool,
 }
 
 #[derive(Default)]
-pub(crate) struct Contents {
-    pub(super) collectors: Vec<Collector>,
+pub(crate) struct ReportContents {
+    pub(super) collectors: Vec<ManifestCollector>,
     pub(crate) summary: Option<Vec<u8>>,
     pub(crate) has_script_output: bool,
 }
 
-impl Contents {
-    /// By its own account.
+impl ReportContents {
+    /// Whether the report's manifest says that every file is redacted.
     pub(super) fn is_redacted(&self) -> bool {
         self.collectors.iter().flat_map(|collector| &collector.files).all(|file| file.redacted)
     }
 }
 
-/// Copies what NVIDIA's script wrote, compressed, to `script_output`.
-pub(super) async fn look_into(report: File, script_output: Option<File>) -> anyhow::Result<Contents> {
+/// Reads a report on another thread, and copies the output of NVIDIA's script, compressed, to
+/// `script_output`.
+pub(super) async fn inspect(report: File, script_output: Option<File>) -> anyhow::Result<ReportContents> {
     tokio::task::spawn_blocking(move || read(report, MAX_UNPACKED_BYTES, script_output))
         .await?
-        .context("it is not a whole report")
+        .context("the report is incomplete or corrupt")
 }
 
-pub(crate) fn read(report: impl Read, limit: u64, script_output: Option<File>) -> anyhow::Result<Contents> {
+pub(crate) fn read(
+    report: impl Read,
+    limit: u64,
+    script_output: Option<File>,
+) -> anyhow::Result<ReportContents> {
     let mut unpacked = GzDecoder::new(report).take(limit + 1);
     let contents = read_tar(&mut unpacked, script_output);
     anyhow::ensure!(unpacked.limit() > 0, "unpacked, it is larger than the limit of {}", binary_size(limit));
     contents
 }
 
-fn page(name: &str, mut entry: tar::Entry<'_, impl Read>) -> anyhow::Result<Vec<u8>> {
+fn read_entry(name: &str, mut entry: tar::Entry<'_, impl Read>) -> anyhow::Result<Vec<u8>> {
     anyhow::ensure!(
-        entry.size() <= MAX_PAGE_BYTES,
+        entry.size() <= MAX_ENTRY_BYTES,
         "its {name} is larger than the limit of {}",
-        binary_size(MAX_PAGE_BYTES)
+        binary_size(MAX_ENTRY_BYTES)
     );
-    let mut page = Vec::new();
-    entry.read_to_end(&mut page)?;
-    Ok(page)
+    let mut bytes = Vec::new();
+    entry.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
-fn read_tar(tar: impl Read, mut script_output: Option<File>) -> anyhow::Result<Contents> {
+fn read_tar(tar: impl Read, mut script_output: Option<File>) -> anyhow::Result<ReportContents> {
     let mut archive = tar::Archive::new(tar);
-    let mut contents = Contents::default();
+    let mut contents = ReportContents::default();
     let mut long_path = Vec::new();
-    // Raw, since the other way would keep a long path of any size in memory.
+    // Raw mode, because the tar crate would otherwise read a long path of any size into memory.
     for entry in archive.entries()?.raw(true) {
         let mut entry = entry?;
         if entry.header().entry_type().is_gnu_longname() {
@@ -94,9 +99,10 @@ fn read_tar(tar: impl Read, mut script_output: Option<File>) -> anyhow::Result<C
             path.strip_suffix(b"\0").unwrap_or(&path).rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         let is_script_output = name.starts_with(b"nvidia-bug-report.log");
         if name == b"manifest.json" {
-            contents.collectors = serde_json::from_slice::<Manifest>(&page("manifest", entry)?)?.collectors;
+            contents.collectors =
+                serde_json::from_slice::<ReportManifest>(&read_entry("manifest", entry)?)?.collectors;
         } else if name == b"summary.html" {
-            contents.summary = Some(page("summary", entry)?);
+            contents.summary = Some(read_entry("summary", entry)?);
         } else if let Some(mut out) = script_output.take_if(|_| is_script_output) {
             anyhow::ensure!(entry.size() <= MAX_SCRIPT_OUTPUT_BYTES, "the script's output is too large");
             if name.ends_with(b".gz") {
@@ -123,6 +129,9 @@ fn what_is_too_large_is_refused_by_its_limit() {
         read(&report[..], 4096, None).err().unwrap().to_string()
     };
     assert_eq!(refusal("r/log", 8192), "unpacked, it is larger than the limit of 4Ki");
-    assert_eq!(refusal("r/summary.html", MAX_PAGE_BYTES + 1), "its summary is larger than the limit of 16Mi");
+    assert_eq!(
+        refusal("r/summary.html", MAX_ENTRY_BYTES + 1),
+        "its summary is larger than the limit of 16Mi"
+    );
     assert_eq!(refusal("r/manifest.json", u64::MAX / 2), "its manifest is larger than the limit of 16Mi");
 }

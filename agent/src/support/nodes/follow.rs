@@ -1,4 +1,4 @@
-//! Following the Nodes over time, through the API server's errors.
+//! `--wait-for` and `--watch`. Both retry after errors from the API server.
 
 use std::{
     collections::BTreeMap,
@@ -11,31 +11,34 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use super::{Filter, NodeView, unlisted};
+use super::{NodeFilter, NodeView, list_error};
 use crate::{
     model::text::counted,
-    support::{Cluster, call::CallError, objects::Node},
+    support::{Cluster, call::ApiError, objects::Node},
 };
 
-const PAUSE: Duration = Duration::from_secs(1);
-/// Then the Nodes are listed again. That is also what finds an agent that has gone silent.
-const WATCH_FOR: Duration = Duration::from_secs(300);
-const MAX_CHANGE: usize = 8 << 20;
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a watch runs before the Nodes are listed again. The new list also finds agents whose heartbeat
+/// has stopped.
+const RELIST_INTERVAL: Duration = Duration::from_secs(300);
+const MAX_EVENT_BYTES: usize = 8 << 20;
 
-pub(crate) struct Wait {
+pub(crate) struct WaitFor {
     pub(crate) count: usize,
     pub(crate) timeout: Duration,
 }
 
-/// The nodes, once there are exactly so many; or else what was seen.
+/// Waits until exactly `wait.count` nodes match, and returns them. The inner error is the message for a
+/// timeout.
 pub(crate) async fn wait(
     cluster: &Cluster,
-    filter: &Filter,
-    wait: &Wait,
+    filter: &NodeFilter,
+    wait: &WaitFor,
     say: &dyn Fn(&str),
 ) -> anyhow::Result<Result<Vec<NodeView>, String>> {
-    let (mut seen, mut last_error) = (None, None);
-    let looks = async {
+    let mut seen = None;
+    let mut last_error = None;
+    let poll = async {
         loop {
             let started = Instant::now();
             match filter.find(cluster, &filter.call().once()).await {
@@ -44,34 +47,35 @@ pub(crate) async fn wait(
                     say(&format!("waiting for {}; there are {}", counted(wait.count, "node"), nodes.len()));
                     seen = Some(nodes.len());
                 }
-                Err(error) if error.is_users_mistake() => return Err(unlisted(error)),
+                Err(error) if error.is_bad_request() => return Err(list_error(error)),
                 Err(error) => say(&format!("still trying: {}", last_error.insert(error))),
             }
-            // A long list is asked for less often.
-            sleep(PAUSE + started.elapsed().min(PAUSE * 10)).await;
+            // Poll less often when the list is slow.
+            sleep(POLL_INTERVAL + started.elapsed().min(POLL_INTERVAL * 10)).await;
         }
     };
-    if let Ok(outcome) = timeout(wait.timeout, looks).await {
+    if let Ok(outcome) = timeout(wait.timeout, poll).await {
         return outcome.map(Ok);
     }
     let seen = seen.map_or_else(|| "never got a list".to_owned(), |seen| format!("last saw {seen}"));
     let error = last_error
         .map_or_else(|| "there was no error".to_owned(), |error| format!("the last error was: {error}"));
-    let (waited, wanted) = (humantime::format_duration(wait.timeout), counted(wait.count, "node"));
+    let waited = humantime::format_duration(wait.timeout);
+    let wanted = counted(wait.count, "node");
     Ok(Err(format!("timed out after {waited} waiting for exactly {wanted}: {seen}; {error}")))
 }
 
 #[derive(Deserialize)]
-struct Change {
+struct WatchEvent {
     #[serde(rename = "type")]
     kind: String,
     object: Value,
 }
 
-/// What has been shown, so that only news is.
-struct Shown<'a> {
+/// The nodes as last printed, so that only changes are printed again.
+struct WatchState<'a> {
     nodes: BTreeMap<String, NodeView>,
-    /// Returns whether anyone still reads.
+    /// Prints nodes. Returns false once the output is closed.
     show: &'a mut dyn FnMut(&[NodeView]) -> anyhow::Result<bool>,
     has_reader: anyhow::Result<bool>,
 }
@@ -81,8 +85,9 @@ fn without_heartbeats(mut node: NodeView) -> NodeView {
     node
 }
 
-impl Shown<'_> {
-    /// `gone` names those that have been deleted, or no longer match.
+impl WatchState<'_> {
+    /// Prints the nodes that changed. `gone` names those that were deleted or no longer match. Returns false
+    /// once the output is closed.
     fn update(&mut self, mut present: Vec<NodeView>, gone: Vec<String>) -> bool {
         present.retain(|node| {
             let node = without_heartbeats(node.clone());
@@ -100,7 +105,12 @@ impl Shown<'_> {
         matches!(self.has_reader, Ok(true))
     }
 
-    async fn follow(&mut self, cluster: &Cluster, filter: &Filter, version: &str) -> Result<(), CallError> {
+    async fn follow(
+        &mut self,
+        cluster: &Cluster,
+        filter: &NodeFilter,
+        version: &str,
+    ) -> Result<(), ApiError> {
         let mut body =
             cluster.open(&filter.call().with("watch", true).with("resourceVersion", version)).await?;
         let mut unread = Vec::new();
@@ -108,22 +118,23 @@ impl Shown<'_> {
             unread.extend(frame?.data_ref().into_iter().flatten());
             while let Some(end) = unread.iter().position(|&byte| byte == b'\n') {
                 let line: Vec<u8> = unread.drain(..=end).collect();
-                let change: Change =
-                    serde_json::from_slice(&line).map_err(|error| CallError::garbled(&error))?;
-                // The one error of a watch is that it has fallen behind, which a new list mends.
-                let (false, Ok(node)) = (change.kind == "ERROR", Node::deserialize(change.object)) else {
+                let event: WatchEvent =
+                    serde_json::from_slice(&line).map_err(|error| ApiError::invalid_json(&error))?;
+                // An ERROR event means that the resourceVersion has expired, so the caller lists again.
+                if event.kind == "ERROR" {
                     return Ok(());
-                };
+                }
+                let Ok(node) = Node::deserialize(event.object) else { return Ok(()) };
                 let node = NodeView::of(&node, Timestamp::now());
-                let is_present = change.kind != "DELETED" && filter.admits(&node);
+                let is_present = event.kind != "DELETED" && filter.matches(&node);
                 let (present, gone) =
                     if is_present { (vec![node], vec![]) } else { (vec![], vec![node.name]) };
                 if !self.update(present, gone) {
                     return Ok(());
                 }
             }
-            if unread.len() > MAX_CHANGE {
-                return Err(CallError::too_large(MAX_CHANGE));
+            if unread.len() > MAX_EVENT_BYTES {
+                return Err(ApiError::too_large(MAX_EVENT_BYTES));
             }
         }
         Ok(())
@@ -133,32 +144,32 @@ impl Shown<'_> {
 /// Shows the nodes, and then each one that changes, for as long as `show` returns true.
 pub(crate) async fn watch(
     cluster: &Cluster,
-    filter: &Filter,
+    filter: &NodeFilter,
     show: &mut dyn FnMut(&[NodeView]) -> anyhow::Result<bool>,
     say: &dyn Fn(&str),
 ) -> anyhow::Result<()> {
-    let mut shown = Shown { nodes: BTreeMap::new(), show, has_reader: Ok(true) };
-    let mut listed = Ok(filter.find(cluster, &filter.call()).await.map_err(unlisted)?);
+    let mut state = WatchState { nodes: BTreeMap::new(), show, has_reader: Ok(true) };
+    let mut listed = Ok(filter.find(cluster, &filter.call()).await.map_err(list_error)?);
     loop {
         let outcome = match listed {
             Ok((nodes, version)) => {
-                let mut gone = shown.nodes.keys().collect::<std::collections::BTreeSet<_>>();
+                let mut gone = state.nodes.keys().collect::<std::collections::BTreeSet<_>>();
                 nodes.iter().for_each(|node| _ = gone.remove(&node.name));
-                if shown.update(nodes, gone.into_iter().cloned().collect()) {
-                    timeout(WATCH_FOR, shown.follow(cluster, filter, &version)).await.unwrap_or(Ok(()))
+                if state.update(nodes, gone.into_iter().cloned().collect()) {
+                    timeout(RELIST_INTERVAL, state.follow(cluster, filter, &version)).await.unwrap_or(Ok(()))
                 } else {
                     Ok(())
                 }
             }
             Err(error) => Err(error),
         };
-        if !matches!(shown.has_reader, Ok(true)) {
-            return shown.has_reader.map(drop);
+        if !matches!(state.has_reader, Ok(true)) {
+            return state.has_reader.map(drop);
         }
         if let Err(error) = &outcome {
             say(&format!("still trying: {error}"));
         }
-        sleep(if outcome.is_ok() { PAUSE } else { PAUSE * 5 }).await;
+        sleep(if outcome.is_ok() { POLL_INTERVAL } else { POLL_INTERVAL * 5 }).await;
         listed = filter.find(cluster, &filter.call()).await;
     }
 }

@@ -1,4 +1,4 @@
-//! The fleet, as its Nodes show it.
+//! Lists the cluster's nodes, from their Node objects.
 
 mod follow;
 mod text;
@@ -9,59 +9,60 @@ use jiff::Timestamp;
 
 use super::{
     Cluster, Misuse,
-    call::{Call, CallError},
+    call::{ApiError, Call},
     objects::Node,
 };
-pub(crate) use follow::{Wait, wait, watch};
-pub(crate) use text::{Style, Table};
+pub(crate) use follow::{WaitFor, wait, watch};
+pub(crate) use text::{NodeTable, TableStyle};
 pub(crate) use view::NodeView;
 
 #[derive(Default)]
-pub(crate) struct Filter {
+pub(crate) struct NodeFilter {
     pub(crate) name: Option<String>,
-    /// A part of the name.
+    /// A substring of the name.
     pub(crate) pool: Option<String>,
     pub(crate) selector: Option<String>,
     pub(crate) only_problems: bool,
     pub(crate) only_ready: bool,
 }
 
-impl Filter {
+impl NodeFilter {
     fn call(&self) -> Call {
         let name = self.name.as_ref().map(|name| format!("metadata.name={name}"));
         let call = Call::get("/api/v1/nodes").with("fieldSelector", name.unwrap_or_default());
         call.labelled(self.selector.as_deref().unwrap_or_default())
     }
 
-    fn admits(&self, node: &NodeView) -> bool {
+    fn matches(&self, node: &NodeView) -> bool {
         self.pool.as_ref().is_none_or(|pool| node.name.contains(pool))
             && (node.has_problem || !self.only_problems)
             && (node.ready || !self.only_ready)
     }
 
-    /// Also the version of the list.
-    async fn find(&self, cluster: &Cluster, call: &Call) -> Result<(Vec<NodeView>, String), CallError> {
-        let (mut found, now) = (Vec::new(), Timestamp::now());
+    /// Returns the matching nodes and the list's resourceVersion.
+    async fn find(&self, cluster: &Cluster, call: &Call) -> Result<(Vec<NodeView>, String), ApiError> {
+        let mut found = Vec::new();
+        let now = Timestamp::now();
         let take = |page: Vec<Node>| {
-            found.extend(page.iter().map(|node| NodeView::of(node, now)).filter(|node| self.admits(node)));
+            found.extend(page.iter().map(|node| NodeView::of(node, now)).filter(|node| self.matches(node)));
         };
         cluster.pages(call, take).await.map(|version| (found, version))
     }
 }
 
-fn unlisted(error: CallError) -> anyhow::Error {
-    if error.is_users_mistake() {
+fn list_error(error: ApiError) -> anyhow::Error {
+    if error.is_bad_request() {
         return Misuse(format!("--selector: {error}")).into();
     }
     anyhow::Error::new(error).context("cannot list the Nodes")
 }
 
-pub(crate) async fn list(cluster: &Cluster, filter: &Filter) -> anyhow::Result<Vec<NodeView>> {
-    Ok(filter.find(cluster, &filter.call()).await.map_err(unlisted)?.0)
+pub(crate) async fn list(cluster: &Cluster, filter: &NodeFilter) -> anyhow::Result<Vec<NodeView>> {
+    Ok(filter.find(cluster, &filter.call()).await.map_err(list_error)?.0)
 }
 
 pub(crate) async fn one(cluster: &Cluster, name: &str) -> anyhow::Result<NodeView> {
-    let node = CallError::unless_missing(cluster.json(&Call::get(format!("/api/v1/nodes/{name}"))).await);
+    let node = ApiError::none_if_not_found(cluster.json(&Call::get(format!("/api/v1/nodes/{name}"))).await);
     let node = node.with_context(|| format!("cannot get the Node {name}"))?;
     let node = node
         .ok_or_else(|| Misuse(format!("there is no Node named {name}; for a part of a name, give --pool")))?;

@@ -1,4 +1,4 @@
-//! Nodes, for a person to read.
+//! Formats nodes as a table, or one node in detail.
 
 use jiff::Timestamp;
 
@@ -6,7 +6,7 @@ use super::{NodeView, view::VerdictView};
 use crate::{
     model::{State, is_fault_check, text::printable_within},
     support::{
-        call::CallError,
+        call::ApiError,
         columns::{self, Columns},
         events::{self, Event},
     },
@@ -16,13 +16,13 @@ const NONE: &str = "-";
 const MAX_MESSAGE_LENGTH: usize = 4096;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Style {
+pub(crate) struct TableStyle {
     pub(crate) is_wide: bool,
     pub(crate) has_colour: bool,
 }
 
-pub(crate) struct Table {
-    style: Style,
+pub(crate) struct NodeTable {
+    style: TableStyle,
     columns: Columns,
     has_header: bool,
 }
@@ -58,8 +58,8 @@ fn verdicts(node: &NodeView) -> String {
     format!("{words}{}", if node.is_stale() { " (stale)" } else { "" })
 }
 
-impl Table {
-    pub(crate) fn new(style: Style) -> Self {
+impl NodeTable {
+    pub(crate) fn new(style: TableStyle) -> Self {
         Self { style, columns: Columns::default(), has_header: false }
     }
 
@@ -74,7 +74,7 @@ impl Table {
         row
     }
 
-    /// With the header, the first time that there are any.
+    /// Formats a row for each node. The first rows come with the header.
     pub(crate) fn lines(&mut self, nodes: &[NodeView]) -> String {
         let mut rows: Vec<_> = nodes.iter().map(|node| (self.row(node), node.has_problem)).collect();
         if !rows.is_empty() && !std::mem::replace(&mut self.has_header, true) {
@@ -92,12 +92,13 @@ impl Table {
     }
 }
 
-pub(super) fn explain(node: &NodeView, events: Result<Vec<Event>, CallError>) -> String {
+pub(super) fn explain(node: &NodeView, events: Result<Vec<Event>, ApiError>) -> String {
     let time = |time: Option<Timestamp>| {
         time.map_or_else(|| "an unknown time".to_owned(), |time| format!("{time:.0}"))
     };
-    let mut page =
-        Table::new(Style { is_wide: true, has_colour: false }).lines(std::slice::from_ref(node)) + "\n";
+    let mut page = NodeTable::new(TableStyle { is_wide: true, has_colour: false })
+        .lines(std::slice::from_ref(node))
+        + "\n";
     for VerdictView { check, state, reason, message, since, .. } in &node.verdicts {
         let [reason, message] = [reason, message].map(|text| printable_within(text, MAX_MESSAGE_LENGTH));
         page += &format!("{check}: {state} ({reason}) since {}\n  {message}\n", time(*since));
@@ -106,8 +107,10 @@ pub(super) fn explain(node: &NodeView, events: Result<Vec<Event>, CallError>) ->
         page +=
             "It has no verdicts: it has no agent, or its agent is in observe mode. See plimsoll status.\n";
     } else if node.is_stale() {
-        let heard = time(node.verdicts.iter().filter_map(|verdict| verdict.last_heard).max());
-        page += &format!("\nThese are stale: the agent was last heard at {heard}. See plimsoll status.\n");
+        let heartbeat = time(node.verdicts.iter().filter_map(|verdict| verdict.last_heard).max());
+        page += &format!(
+            "\nThese are stale: the agent's last heartbeat was at {heartbeat}. See plimsoll status.\n"
+        );
     }
     match events {
         Ok(events) if events.is_empty() => {}

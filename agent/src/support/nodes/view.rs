@@ -1,4 +1,4 @@
-//! What a Node says of its hardware and of the agent's verdicts. This is public JSON.
+//! A Node's hardware and the agent's verdicts on it. This is public JSON.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -9,9 +9,9 @@ use crate::{
     support::objects::{self, Condition, Node},
 };
 
-/// An agent writes a heartbeat at least every ten minutes.
-const SILENT_AFTER: SignedDuration = SignedDuration::from_mins(15);
-/// Node Feature Discovery's, for an NVIDIA device, and the GPU Operator's.
+/// The age at which a verdict is stale. An agent writes a heartbeat at least every ten minutes.
+const STALE_AFTER: SignedDuration = SignedDuration::from_mins(15);
+/// The labels with which Node Feature Discovery and the GPU Operator mark a node that has an NVIDIA device.
 const OTHERS_GPU_LABELS: [&str; 4] = [
     "feature.node.kubernetes.io/pci-10de.present",
     "feature.node.kubernetes.io/pci-0302_10de.present",
@@ -23,15 +23,15 @@ const OTHERS_GPU_LABELS: [&str; 4] = [
 #[serde(rename_all = "camelCase")]
 pub(crate) struct NodeView {
     pub(crate) name: String,
-    /// As kubectl's column has it.
+    /// The STATUS column of `kubectl get nodes`.
     pub(crate) status: String,
     pub(crate) ready: bool,
     pub(crate) version: String,
     pub(crate) os: String,
     pub(crate) kernel: String,
-    pub(crate) gpus: Option<Gpus>,
+    pub(crate) gpus: Option<GpuView>,
     pub(crate) fpgas: Option<u32>,
-    /// Whether a verdict is a problem, or one of Plimsoll's taints stands.
+    /// Whether a verdict is a problem, or the node has one of Plimsoll's taints.
     pub(crate) has_problem: bool,
     pub(crate) verdicts: Vec<VerdictView>,
     pub(crate) taints: Vec<String>,
@@ -39,7 +39,7 @@ pub(crate) struct NodeView {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Gpus {
+pub(crate) struct GpuView {
     pub(crate) count: Option<u32>,
     pub(crate) product: Option<String>,
     pub(crate) driver_version: Option<String>,
@@ -58,9 +58,11 @@ pub(crate) struct VerdictView {
 }
 
 impl VerdictView {
-    /// `lost_at` is when the kubelet went silent, which shows much sooner than the agent's silence.
+    /// `lost_at` is when the Node's Ready condition became Unknown. That shows a dead node much sooner than
+    /// the age of the agent's heartbeat does.
     fn of(condition: &Condition, lost_at: Option<Timestamp>, now: Timestamp) -> Option<Self> {
-        let is_stale = |heard: Timestamp| now.duration_since(heard) > SILENT_AFTER || Some(heard) < lost_at;
+        let is_stale =
+            |heartbeat: Timestamp| now.duration_since(heartbeat) > STALE_AFTER || Some(heartbeat) < lost_at;
         Some(Self {
             check: checks::spec_of_condition(&condition.name)?.id,
             state: match condition.status.as_str() {
@@ -77,8 +79,8 @@ impl VerdictView {
     }
 }
 
-/// By Plimsoll's labels, or else by NVIDIA's.
-fn gpus(node: &Node) -> Option<Gpus> {
+/// Reads a node's GPUs from Plimsoll's labels, or else from NVIDIA's.
+fn gpus(node: &Node) -> Option<GpuView> {
     let label = |keys: [&str; 2]| keys.into_iter().find_map(|key| node.metadata.label(key));
     let capacity =
         node.status.capacity.get("nvidia.com/gpu").map(String::as_str).filter(|count| *count != "0");
@@ -86,7 +88,7 @@ fn gpus(node: &Node) -> Option<Gpus> {
         label([labels::COUNT, "nvidia.com/gpu.count"]).or(capacity).and_then(|count| count.parse().ok());
     let mut signs = OTHERS_GPU_LABELS.into_iter().chain([labels::PRESENT]);
     (count.is_some() || signs.any(|key| node.metadata.label(key).is_some_and(|value| value != "false"))).then(
-        || Gpus {
+        || GpuView {
             count,
             product: label([labels::PRODUCT, "nvidia.com/gpu.product"]).map(str::to_owned),
             driver_version: label([labels::DRIVER, "nvidia.com/cuda.driver-version.full"]).map(str::to_owned),
@@ -96,15 +98,16 @@ fn gpus(node: &Node) -> Option<Gpus> {
 
 impl NodeView {
     pub(in crate::support) fn of(node: &Node, now: Timestamp) -> Self {
-        let (conditions, info) = (&node.status.conditions, &node.status.node_info);
+        let conditions = &node.status.conditions;
+        let info = &node.status.node_info;
         let lost = objects::condition(conditions, "Ready").filter(|ready| ready.status == "Unknown");
         let lost_at = lost.and_then(|lost| lost.last_transition_time);
         let mut verdicts: Vec<_> =
             conditions.iter().filter_map(|it| VerdictView::of(it, lost_at, now)).collect();
         verdicts.sort_by_key(|verdict| checks::specs().position(|spec| spec.id == verdict.check));
         let taints = node.spec.taints.iter().filter(|taint| check_of_taint(&taint.key).is_some());
-        let (taints, ready): (Vec<_>, _) =
-            (taints.map(objects::spell_taint).collect(), objects::is_ready(conditions));
+        let taints: Vec<_> = taints.map(objects::format_taint).collect();
+        let ready = objects::is_ready(conditions);
         let cordon = if node.spec.unschedulable { ",SchedulingDisabled" } else { "" };
         Self {
             name: node.metadata.name.clone(),

@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::{
     Cluster, Misuse,
-    call::{Call, CallError},
+    call::{ApiError, Call},
     columns,
-    installation::{AGENTS, OURS},
+    installation::{AGENT_SELECTOR, PLIMSOLL_SELECTOR},
     objects::Pod,
     operator,
 };
@@ -21,10 +21,10 @@ use crate::model::{
     text::{counted, printable, printable_within, some_of},
 };
 use warnings::Warning;
-use workload::{Component, Found};
+use workload::{Component, ListedWorkload};
 
 named_enum! {
-    Reason {
+    ReadyReason {
         Healthy = "Healthy",
         Stopping = "Stopping",
         Stopped = "Stopped",
@@ -35,31 +35,34 @@ named_enum! {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Health {
+pub(crate) struct InstallationStatus {
     format_version: u32,
     #[serde(rename = "type")]
     condition: &'static str,
     status: &'static str,
-    reason: Reason,
+    reason: ReadyReason,
     message: String,
     components: Vec<Component>,
     warnings: Vec<Warning>,
 }
 
-/// Without a `selector`, Plimsoll's workloads, with the GPU Operator's as their dependencies.
-pub(crate) async fn look(cluster: &Cluster, selector: Option<&str>) -> anyhow::Result<Health> {
-    let (namespace, labels) = (cluster.namespace.as_deref(), selector.unwrap_or(OURS));
+/// Checks the workloads that `selector` matches. With none, it checks Plimsoll's, and the GPU Operator's as
+/// dependencies.
+pub(crate) async fn check(cluster: &Cluster, selector: Option<&str>) -> anyhow::Result<InstallationStatus> {
+    let namespace = cluster.namespace.as_deref();
+    let labels = selector.unwrap_or(PLIMSOLL_SELECTOR);
     let mut own = match cluster.workloads(namespace, labels).await {
-        Err(error) if error.is_users_mistake() => return Err(Misuse(format!("--selector: {error}")).into()),
+        Err(error) if error.is_bad_request() => return Err(Misuse(format!("--selector: {error}")).into()),
         own => own.context("cannot list the workloads; if you may see only one namespace, give -n")?,
     };
-    let (mut components, mut warnings) = (Vec::new(), Vec::new());
+    let mut components = Vec::new();
+    let mut warnings = Vec::new();
     for found in &own {
-        components.push(found.examine(cluster, false).await);
+        components.push(found.to_component(cluster, false).await);
     }
     if selector.is_none() {
         let operators = match dependencies(cluster, &mut components).await {
-            Err(error) if !error.may_pass() => {
+            Err(error) if !error.is_retryable() => {
                 warnings.push(Warning::unchecked("the GPU Operator", &error));
                 Vec::new()
             }
@@ -67,28 +70,41 @@ pub(crate) async fn look(cluster: &Cluster, selector: Option<&str>) -> anyhow::R
         };
         warnings.extend(warnings::find(cluster, &operators).await);
     }
-    // The webhook alone does not make Plimsoll run.
+    // Plimsoll is stopped if it has no agents, even if the webhook runs.
     own.retain(|found| selector.is_some() || found.is_daemon_set());
-    let labels = selector.unwrap_or(AGENTS);
+    let labels = selector.unwrap_or(AGENT_SELECTOR);
     let subject =
         selector.map_or_else(|| "Plimsoll".to_owned(), |selector| format!("\"{}\"", printable(selector)));
-    let (reason, message) = if own.iter().all(Found::wants_no_pod) {
-        stop(cluster, &subject, labels, &own).await?
+    let (reason, message) = if own.iter().all(ListedWorkload::is_scaled_to_zero) {
+        stopped_reason(cluster, &subject, labels, &own).await?
     } else {
-        roll_up(&components)
+        summarize(&components)
     };
-    let status = if reason == Reason::Healthy { "True" } else { "False" };
-    Ok(Health { format_version: 1, condition: "Ready", status, reason, message, components, warnings })
+    let status = if reason == ReadyReason::Healthy { "True" } else { "False" };
+    Ok(InstallationStatus {
+        format_version: 1,
+        condition: "Ready",
+        status,
+        reason,
+        message,
+        components,
+        warnings,
+    })
 }
 
-async fn dependencies(cluster: &Cluster, components: &mut Vec<Component>) -> Result<Vec<Found>, CallError> {
+async fn dependencies(
+    cluster: &Cluster,
+    components: &mut Vec<Component>,
+) -> Result<Vec<ListedWorkload>, ApiError> {
     let Some(namespace) = cluster.operator_namespace().await? else { return Ok(Vec::new()) };
     let mut parts = cluster.workloads(Some(&namespace), "app.kubernetes.io/name!=plimsoll").await?;
     parts.retain(|found| {
-        [&found.workload.metadata, &found.workload.spec.template.metadata].into_iter().any(operator::is_part)
+        [&found.workload.metadata, &found.workload.spec.template.metadata]
+            .into_iter()
+            .any(operator::is_component)
     });
     for found in &parts {
-        components.push(found.examine(cluster, true).await);
+        components.push(found.to_component(cluster, true).await);
     }
     for policy in cluster.cluster_policies().await? {
         let field = |path: &str| printable(policy.pointer(path).and_then(Value::as_str).unwrap_or("unknown"));
@@ -97,13 +113,13 @@ async fn dependencies(cluster: &Cluster, components: &mut Vec<Component>) -> Res
     Ok(parts)
 }
 
-async fn stop(
+async fn stopped_reason(
     cluster: &Cluster,
     subject: &str,
     labels: &str,
-    own: &[Found],
-) -> anyhow::Result<(Reason, String)> {
-    // A workload that is gone has left no selector, but its pods commonly have its labels.
+    own: &[ListedWorkload],
+) -> anyhow::Result<(ReadyReason, String)> {
+    // A deleted workload has no selector, but its pods usually have its labels.
     let call = Call::list("api/v1", cluster.namespace.as_deref(), "pods").labelled(labels);
     let mut pods: Vec<Pod> =
         if own.is_empty() { cluster.list(call).await.context("cannot list the pods")? } else { Vec::new() };
@@ -112,34 +128,40 @@ async fn stop(
     }
     let left: Vec<&str> =
         pods.iter().filter(|pod| !pod.has_ended()).map(|pod| pod.metadata.name.as_str()).collect();
-    let why = if own.is_empty() { "it has no workload" } else { "no workload of it wants a pod" };
+    let why = if own.is_empty() {
+        "it has no workload"
+    } else {
+        "its workloads are scaled to zero or being deleted"
+    };
     Ok(if left.is_empty() {
-        (Reason::Stopped, format!("{subject} is stopped: {why}, and no pod is left"))
+        (ReadyReason::Stopped, format!("{subject} is stopped: {why}, and no pod is left"))
     } else {
         let count = counted(left.len(), "pod");
         (
-            Reason::Stopping,
+            ReadyReason::Stopping,
             format!("{subject} is stopping: {why}, and it still has {count}: {}", some_of(&left)),
         )
     })
 }
 
-/// Plimsoll's own come first, so the first that is not ready gives the reason.
-fn roll_up(components: &[Component]) -> (Reason, String) {
+/// The reason and message of the Ready condition, from the first component that is not ready. Plimsoll's own
+/// components come first.
+fn summarize(components: &[Component]) -> (ReadyReason, String) {
     let mut unready = components.iter().filter(|component| !component.ready);
     let Some(first) = unready.next() else {
-        return (Reason::Healthy, format!("every component is ready ({} in all)", components.len()));
+        return (ReadyReason::Healthy, format!("every component is ready ({} in all)", components.len()));
     };
     let others: Vec<String> = unready.map(Component::title).collect();
     let others =
         if others.is_empty() { String::new() } else { format!("; also not ready: {}", some_of(&others)) };
-    let reason = if first.dependency { Reason::DependencyNotReady } else { Reason::ComponentNotHealthy };
+    let reason =
+        if first.dependency { ReadyReason::DependencyNotReady } else { ReadyReason::ComponentNotHealthy };
     (reason, format!("{} is not ready: {}{others}", first.title(), first.message))
 }
 
-impl Health {
+impl InstallationStatus {
     pub(crate) fn is_ready(&self) -> bool {
-        self.reason == Reason::Healthy
+        self.reason == ReadyReason::Healthy
     }
 
     pub(crate) fn headline(&self) -> String {

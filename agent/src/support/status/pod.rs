@@ -4,8 +4,8 @@ use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus};
 
 use crate::support::objects::{self, Condition, Pod};
 
-/// In the order in which a pod meets them.
-const STAGES: [&str; 4] = ["PodScheduled", "Initialized", "ContainersReady", "Ready"];
+/// A pod's conditions, in the order in which they become true.
+const POD_CONDITIONS: [&str; 4] = ["PodScheduled", "Initialized", "ContainersReady", "Ready"];
 
 fn reason_and_message(reason: &str, message: &str) -> String {
     let parts: Vec<&str> = [reason, message.trim()].into_iter().filter(|part| !part.is_empty()).collect();
@@ -29,7 +29,7 @@ pub(super) fn describe(pod: &Pod) -> String {
     let status = &pod.status;
     let place =
         if pod.spec.node_name.is_empty() { String::new() } else { format!(" on {}", pod.spec.node_name) };
-    let mut stages = STAGES.iter().filter_map(|name| objects::condition(&status.conditions, name));
+    let mut stages = POD_CONDITIONS.iter().filter_map(|name| objects::condition(&status.conditions, name));
     let state = match stages.find(|condition| condition.status != "True") {
         Some(condition) if status.reason.is_empty() => describe_condition(condition),
         _ => format!("it is {}{}", status.phase, reason_and_message(&status.reason, &status.message)),

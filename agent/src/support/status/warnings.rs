@@ -1,11 +1,11 @@
-//! What is amiss in the fleet although every workload may be ready.
+//! Warnings about the cluster, which can apply even when every workload is ready.
 
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::{Taint, Toleration};
 use serde::Serialize;
 
-use super::workload::Found;
+use super::workload::ListedWorkload;
 use crate::{
     checks::{self, contention::model::PSI_OFF},
     model::{
@@ -14,7 +14,7 @@ use crate::{
     },
     support::{
         Cluster,
-        call::{Call, CallError},
+        call::{ApiError, Call},
         objects::{Lease, Node},
         operator,
     },
@@ -46,18 +46,25 @@ fn listed(nodes: &[String]) -> String {
     format!("{} ({})", counted(nodes.len(), "node"), some_of(nodes))
 }
 
-pub(super) async fn find(cluster: &Cluster, operators: &[Found]) -> Vec<Warning> {
-    let (mut psi_off, mut softened, mut hard) = (Vec::new(), Vec::new(), Vec::new());
-    let sign = PSI_OFF.split(':').next().unwrap_or(PSI_OFF);
+pub(super) async fn find(cluster: &Cluster, operators: &[ListedWorkload]) -> Vec<Warning> {
+    let mut psi_off = Vec::new();
+    let mut softened = Vec::new();
+    let mut hard = Vec::new();
+    let psi_off_prefix = PSI_OFF.split(':').next().unwrap_or(PSI_OFF);
     let take = |page: Vec<Node>| {
         for node in page {
             let mut ours =
                 node.status.conditions.iter().filter(|it| checks::spec_of_condition(&it.name).is_some());
-            psi_off.extend(ours.any(|it| it.message.contains(sign)).then(|| node.metadata.name.clone()));
+            if ours.any(|it| it.message.contains(psi_off_prefix)) {
+                psi_off.push(node.metadata.name.clone());
+            }
             let has_soft_fault = our_taints(&node, Effect::Soft).any(|(check, _)| is_fault_check(check));
-            softened.extend(has_soft_fault.then(|| node.metadata.name.clone()));
-            let is_hard = our_taints(&node, Effect::Hard).next().is_some();
-            hard.extend(is_hard.then_some(node));
+            if has_soft_fault {
+                softened.push(node.metadata.name.clone());
+            }
+            if our_taints(&node, Effect::Hard).next().is_some() {
+                hard.push(node);
+            }
         }
     };
     if let Err(error) = cluster.pages(&Call::get("/api/v1/nodes"), take).await {
@@ -82,7 +89,7 @@ pub(super) async fn find(cluster: &Cluster, operators: &[Found]) -> Vec<Warning>
     warnings
 }
 
-/// Each installation has a budget of its own.
+/// Warns if all slots of a budget are taken. Each installation has its own budget.
 fn spent_budget(slots: &[Lease], softened: Vec<String>) -> Option<Warning> {
     let budget_of = |slot: &Lease| {
         (
@@ -108,34 +115,38 @@ fn spent_budget(slots: &[Lease], softened: Vec<String>) -> Option<Warning> {
 
 fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     let text = |text: &Option<String>| text.clone().unwrap_or_default();
-    let is_any_or = |wanted: &Option<String>, actual: &str| [actual, ""].contains(&text(wanted).as_str());
+    let is_any_or = |desired: &Option<String>, actual: &str| [actual, ""].contains(&text(desired).as_str());
     is_any_or(&toleration.key, &taint.key)
         && is_any_or(&toleration.effect, &taint.effect)
         && (text(&toleration.operator) == "Exists" || text(&toleration.value) == text(&taint.value))
 }
 
-/// The DaemonSet does not count such a node, and so looks healthy.
+/// Warns if our taint keeps the driver's pod off a node. The DaemonSet does not count such a node, so it
+/// looks healthy.
 async fn blocked_driver(
     cluster: &Cluster,
-    driver: &Found,
+    driver: &ListedWorkload,
     hard: &[Node],
-) -> Result<Option<Warning>, CallError> {
+) -> Result<Option<Warning>, ApiError> {
     let spec = &driver.workload.spec.template.spec;
-    let is_kept_off = |node: &&Node| {
+    let is_blocked = |node: &&Node| {
         spec.node_selector.iter().all(|(key, value)| node.metadata.label(key) == Some(value))
             && our_taints(node, Effect::Hard)
                 .any(|(_, taint)| !spec.tolerations.iter().any(|it| tolerates(it, taint)))
     };
     let mut nodes: Vec<String> =
-        hard.iter().filter(is_kept_off).map(|node| node.metadata.name.clone()).collect();
+        hard.iter().filter(is_blocked).map(|node| node.metadata.name.clone()).collect();
     if !nodes.is_empty() {
         let pods = driver.pods(cluster).await?;
         nodes.retain(|node| !pods.iter().any(|pod| pod.spec.node_name == *node && !pod.has_ended()));
+    }
+    if nodes.is_empty() {
+        return Ok(None);
     }
     let message = format!(
         "a taint of Plimsoll's keeps the driver pod of {} off {}; have the GPU Operator tolerate it, as deploy/gpu-operator/values.yaml does",
         driver.workload.metadata.name,
         listed(&nodes)
     );
-    Ok((!nodes.is_empty()).then_some(Warning { reason: "DriverBlocked", message, nodes }))
+    Ok(Some(Warning { reason: "DriverBlocked", message, nodes }))
 }

@@ -1,4 +1,4 @@
-//! Whether a Deployment or a DaemonSet is ready, and if not, the first thing that is in the way.
+//! Whether a Deployment or a DaemonSet is ready, and if not, the first cause.
 
 use kube::core::Selector;
 use serde::Serialize;
@@ -8,14 +8,14 @@ use crate::{
     model::text::counted,
     support::{
         Cluster,
-        call::{Call, CallError},
+        call::{ApiError, Call},
         objects::{self, Metadata, Pod, Workload},
     },
 };
 
 const DAEMON_SET: &str = "DaemonSet";
-/// Each with the status that is bad, the most telling first.
-const FAILING: [(&str, &str); 3] =
+/// The conditions that mean failure, each with its failing status. The most specific is first.
+const FAILURE_CONDITIONS: [(&str, &str); 3] =
     [("ReplicaFailure", "True"), ("Progressing", "False"), ("Available", "False")];
 
 #[derive(Serialize)]
@@ -31,8 +31,8 @@ pub(super) struct Component {
 impl Component {
     pub(super) fn of_policy(name: String, state: &str) -> Self {
         // The Operator ignores every policy but one.
-        let (ready, message) =
-            (matches!(state, "ready" | "ignored" | "disabled"), format!("its state is {state}"));
+        let ready = matches!(state, "ready" | "ignored" | "disabled");
+        let message = format!("its state is {state}");
         Self { kind: "ClusterPolicy", namespace: None, name, dependency: true, ready, message }
     }
 
@@ -42,7 +42,8 @@ impl Component {
     }
 }
 
-pub(super) struct Found {
+/// A Deployment or a DaemonSet with its kind, which the items of a list lack.
+pub(super) struct ListedWorkload {
     kind: &'static str,
     pub(super) workload: Workload,
 }
@@ -52,22 +53,22 @@ impl Cluster {
         &self,
         namespace: Option<&str>,
         labels: &str,
-    ) -> Result<Vec<Found>, CallError> {
+    ) -> Result<Vec<ListedWorkload>, ApiError> {
         let mut all = Vec::new();
         for (kind, kinds) in [(DAEMON_SET, "daemonsets"), ("Deployment", "deployments")] {
             let workloads = self.list(Call::list("apis/apps/v1", namespace, kinds).labelled(labels)).await?;
-            all.extend(workloads.into_iter().map(|workload| Found { kind, workload }));
+            all.extend(workloads.into_iter().map(|workload| ListedWorkload { kind, workload }));
         }
         Ok(all)
     }
 }
 
-impl Found {
+impl ListedWorkload {
     pub(super) fn is_daemon_set(&self) -> bool {
         self.kind == DAEMON_SET
     }
 
-    fn wanted(&self) -> u32 {
+    fn desired(&self) -> u32 {
         self.workload.spec.replicas.unwrap_or(self.workload.status.desired_number_scheduled)
     }
 
@@ -75,52 +76,56 @@ impl Found {
         self.workload.status.observed_generation >= self.workload.metadata.generation
     }
 
-    /// A DaemonSet's number means nothing until its controller has seen it.
-    pub(super) fn wants_no_pod(&self) -> bool {
+    /// Whether it wants no pods or is being deleted. A DaemonSet's desiredNumberScheduled is valid only once
+    /// its controller has observed it.
+    pub(super) fn is_scaled_to_zero(&self) -> bool {
         let is_known = !self.is_daemon_set() || self.is_observed();
-        self.workload.metadata.deletion_timestamp.is_some() || (is_known && self.wanted() == 0)
+        self.workload.metadata.deletion_timestamp.is_some() || (is_known && self.desired() == 0)
     }
 
-    pub(super) async fn pods(&self, cluster: &Cluster) -> Result<Vec<Pod>, CallError> {
+    pub(super) async fn pods(&self, cluster: &Cluster) -> Result<Vec<Pod>, ApiError> {
         let selector =
-            Selector::try_from(self.workload.spec.selector.clone()).map_err(CallError::unanswered)?;
+            Selector::try_from(self.workload.spec.selector.clone()).map_err(ApiError::transport)?;
         let pods = Call::list("api/v1", Some(&self.workload.metadata.namespace), "pods");
         cluster.list(pods.labelled(&selector.to_string())).await
     }
 
-    pub(super) async fn examine(&self, cluster: &Cluster, dependency: bool) -> Component {
-        let (Workload { metadata, spec, status }, wanted) = (&self.workload, self.wanted());
+    pub(super) async fn to_component(&self, cluster: &Cluster, dependency: bool) -> Component {
+        let Workload { metadata, spec, status } = &self.workload;
+        let desired = self.desired();
         let mut parts =
-            vec![format!("{} of {} available", status.available_replicas, counted(wanted as usize, "pod"))];
+            vec![format!("{} of {} available", status.available_replicas, counted(desired as usize, "pod"))];
         // With OnDelete, as NVIDIA's driver has, old pods stay until someone deletes them.
         let is_rolling =
-            spec.update_strategy.name != "OnDelete" && status.updated_replicas < wanted.max(status.replicas);
-        let failing = FAILING.iter().find_map(|(name, bad)| {
+            spec.update_strategy.name != "OnDelete" && status.updated_replicas < desired.max(status.replicas);
+        let failing = FAILURE_CONDITIONS.iter().find_map(|(name, bad)| {
             objects::condition(&status.conditions, name).filter(|condition| condition.status == *bad)
         });
-        let is_short = status.available_replicas < wanted;
+        let is_short = status.available_replicas < desired;
         let ready = self.is_observed() && !is_short && !is_rolling && failing.is_none();
         if !self.is_observed() {
-            let (generation, observed) = (metadata.generation, status.observed_generation);
+            let generation = metadata.generation;
+            let observed = status.observed_generation;
             parts = vec![format!("its controller has not observed generation {generation}, only {observed}")];
         } else if !ready {
-            parts.extend(
-                (is_rolling && status.replicas > 0).then(|| format!("{} updated", status.updated_replicas)),
-            );
+            if is_rolling && status.replicas > 0 {
+                parts.push(format!("{} updated", status.updated_replicas));
+            }
             parts.extend(failing.map(pod::describe_condition));
             let cause = self.cause(cluster).await;
             parts.extend(cause.unwrap_or_else(|error| Some(format!("its pods cannot be examined: {error}"))));
         }
-        let (namespace, name) = (Some(metadata.namespace.clone()), metadata.name.clone());
+        let namespace = Some(metadata.namespace.clone());
+        let name = metadata.name.clone();
         Component { kind: self.kind, namespace, name, dependency, ready, message: parts.join("; ") }
     }
 
-    async fn cause(&self, cluster: &Cluster) -> Result<Option<String>, CallError> {
+    async fn cause(&self, cluster: &Cluster) -> Result<Option<String>, ApiError> {
         let pods = self.pods(cluster).await?;
         let unready = pods.iter().filter(|pod| !objects::is_ready(&pod.status.conditions));
-        // One that is on its way out says less than the one that replaces it.
+        // Prefer a pod that is not terminating: the replacement shows the current cause.
         let first = unready.min_by_key(|pod| pod.has_ended() || pod.metadata.deletion_timestamp.is_some());
-        if first.is_some() || !self.is_daemon_set() || self.workload.status.replicas >= self.wanted() {
+        if first.is_some() || !self.is_daemon_set() || self.workload.status.replicas >= self.desired() {
             return Ok(first.map(pod::describe));
         }
         // A DaemonSet has no condition for a pod that was refused, as by Pod Security.

@@ -246,8 +246,11 @@ fn what_a_node_sends_stays_in_the_folder_and_within_bounds() {
     );
     assert_eq!(gathered.manifest()["notRedacted"], json!(of_node));
     assert_eq!(fs::read_dir(gathered.around.path()).unwrap().count(), 1);
-    for gap in ["that is no capture's id", "the answer is over the limit of 1000", "it is not a whole report"]
-    {
+    for gap in [
+        "invalid capture id",
+        "the response is over the limit of 1000",
+        "the report is incomplete or corrupt",
+    ] {
         assert!(gathered.said.contains(gap), "{}", gathered.said);
     }
     assert!(

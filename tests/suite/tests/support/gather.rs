@@ -27,8 +27,8 @@ fn it_chooses_ranks_and_packs_and_lists_what_is_missing() {
         assert_eq!((all.code, all.text("cluster_policy.missing")), (1, String::new()));
         for gap in [
             "the GPU Operator: no pod has the label app=gpu-operator",
-            "the report of odd: it has no agent",
-            "nvidia-bug-report.sh on sick: no agent answers, and there is no driver pod",
+            "the report of odd: no agent pod on the node",
+            "nvidia-bug-report.sh on sick: agent not responding, and there is no driver pod",
         ] {
             assert!(
                 all.gaps().contains(&gap.to_owned()) && all.text("must-gather.stderr.log").contains(gap),
@@ -49,12 +49,15 @@ fn it_chooses_ranks_and_packs_and_lists_what_is_missing() {
             .map(|row| row.split(['>', '<']).nth(3).unwrap())
             .collect();
         assert_eq!(ranked, ["sick", "found", "odd", "alike-0000", "alike-0001", "other-model"]);
-        for oddity in ["driver is 550.1, and is 570.86.15 on 3 nodes", "kernel is 5.15.0,", "GPU count is 7,"]
-        {
-            assert!(index.contains(oddity), "{index}");
+        for difference in [
+            "driver 550.1; 3 similar nodes run 570.86.15",
+            "kernel 5.15.0; 3 similar nodes run ",
+            "GPU count 7; 3 similar nodes have 8",
+        ] {
+            assert!(index.contains(difference), "{index}");
         }
         assert!(
-            index.matches("like it").count() == 3 && index.contains("&#60;b&#62;token=[REDACTED]"),
+            index.matches("similar node").count() == 3 && index.contains("&#60;b&#62;token=[REDACTED]"),
             "{index}"
         );
         assert!(
