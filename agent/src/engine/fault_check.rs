@@ -21,6 +21,10 @@ use crate::{
 const MAX_FAULTS_IN_FULL: usize = 4;
 const MAX_MESSAGE_LENGTH: usize = 4096;
 
+// The fields of a check's section of the state file.
+const FAULTS_FIELD: &str = "faults";
+const BOOT_FIELD: &str = "boot";
+
 /// What is particular to one check of faults. It does no I/O and reads no clock.
 pub(crate) trait FaultRule: Send + Sized + 'static {
     type Reason: Reason;
@@ -85,30 +89,17 @@ impl From<Conclusion> for Assessment {
     }
 }
 
-/// A check's section of the state file.
-#[derive(Deserialize, Serialize)]
-#[serde(default, bound = "R: Reason, M: Default + Serialize + DeserializeOwned")]
-struct Stored<R, M> {
-    faults: Vec<StoredFault<R>>,
-    boot: Boot<M>,
-}
-
-impl<R, M: Default> Default for Stored<R, M> {
-    fn default() -> Self {
-        Self { faults: Vec::new(), boot: Boot::default() }
-    }
-}
-
 #[derive(Deserialize, Serialize)]
 #[serde(untagged)]
 enum StoredFault<R> {
     Read(Box<Fault<R>>),
-    Unreadable(Value),
+    /// Damaged, or of a check that this release does not have.
+    Other(Value),
 }
 
 /// What holds only until the next reboot.
 #[derive(Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "M: Default + DeserializeOwned"))]
 struct Boot<M> {
     id: String,
     #[serde(flatten)]
@@ -149,7 +140,8 @@ pub(crate) struct FaultCheck<R: FaultRule> {
 impl<R: FaultRule> FaultCheck<R> {
     pub(crate) fn restore(saved: &mut Saved) -> Box<dyn Rule> {
         let check = R::SPEC.id;
-        let Stored { faults: stored, mut boot } = saved.read::<Stored<R::Reason, R::Memory>>(R::STATE, check);
+        let stored: Vec<StoredFault<R::Reason>> = saved.read(R::STATE, FAULTS_FIELD, check);
+        let mut boot: Boot<R::Memory> = saved.read(R::STATE, BOOT_FIELD, check);
         if let Some(id) = saved.boot_id.clone().filter(|id| *id != boot.id) {
             boot = Boot { id, ..Boot::default() };
         }
@@ -157,7 +149,7 @@ impl<R: FaultRule> FaultCheck<R> {
         for fault in stored {
             match fault {
                 StoredFault::Read(fault) if fault.check == check => faults.push(*fault),
-                StoredFault::Unreadable(fault) if fault.get("check").is_none_or(|of| of == check) => {
+                StoredFault::Other(fault) if fault.get("check").is_none_or(|of| of == check) => {
                     saved.damage.push(format!("a fault of {check} is damaged"));
                 }
                 foreign => foreign_faults.extend(serde_json::to_value(foreign)),
@@ -261,7 +253,7 @@ impl<R: FaultRule> Rule for FaultCheck<R> {
 
     fn save(&self, state: &mut StateDocument) {
         let own = self.ledger.faults.iter().map(|fault| StoredFault::Read(Box::new(fault.clone())));
-        let foreign = self.foreign_faults.iter().cloned().map(StoredFault::Unreadable);
+        let foreign = self.foreign_faults.iter().cloned().map(StoredFault::Other);
         let boot = Boot {
             id: self.ledger.boot_id.clone(),
             cursor: self.cursor,
@@ -269,7 +261,8 @@ impl<R: FaultRule> Rule for FaultCheck<R> {
             memory: self.rule.memory().clone(),
             unknown: self.unknown_boot_fields.clone(),
         };
-        R::STATE.write(state, &Stored { faults: own.chain(foreign).collect(), boot });
+        R::STATE.write(state, FAULTS_FIELD, &own.chain(foreign).collect::<Vec<_>>());
+R::STATE.write(state, BOOT_FIELD, &boot);
     }
 }
 

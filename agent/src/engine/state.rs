@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::model::text::printable;
 
@@ -19,14 +19,14 @@ pub(crate) enum Section {
 }
 
 impl Section {
-    /// Sets the fields that `contents` has. Any others are from another release, and stay.
-    pub(super) fn write(self, document: &mut StateDocument, contents: &impl Serialize) {
-        let Ok(Value::Object(fields)) = serde_json::to_value(contents) else { return };
+    /// Sets one field. Those that no check sets are from another release, and stay.
+    pub(super) fn write(self, document: &mut StateDocument, field: &str, value: &impl Serialize) {
+        let Ok(value) = serde_json::to_value(value) else { return };
         match self {
-            Self::TopLevel => document.extend(fields),
+            Self::TopLevel => _ = document.insert(field.to_owned(), value),
             Self::Named(key) => match document.get_mut(key) {
-                Some(Value::Object(section)) => section.extend(fields),
-                _ => _ = document.insert(key.to_owned(), fields.into()),
+                Some(Value::Object(section)) => _ = section.insert(field.to_owned(), value),
+                _ => _ = document.insert(key.to_owned(), json!({field: value})),
             },
         }
     }
@@ -38,7 +38,7 @@ pub(crate) struct Saved {
     /// `None` if the host does not tell, which counts as no reboot.
     pub(crate) boot_id: Option<String>,
     pub(crate) time: Timestamp,
-    /// What is wrong with each section that could not be read. Its check starts afresh.
+    /// What is wrong with each field that could not be read. Its check starts without it.
     pub(crate) damage: Vec<String>,
 }
 
@@ -47,11 +47,14 @@ impl Saved {
         Self { document, boot_id, time, damage: Vec::new() }
     }
 
-    pub(super) fn read<T: DeserializeOwned + Default>(&mut self, section: Section, check: &str) -> T {
-        let read = match section {
-            Section::TopLevel => T::deserialize(&self.document),
-            Section::Named(key) => self.document.get(key).map_or_else(|| Ok(T::default()), T::deserialize),
+    /// One field of a check's section.
+    pub(super) fn read<T: DeserializeOwned + Default>(&mut self, section: Section, field: &str, check: &str) -> T {
+        let stored = match section {
+            Section::TopLevel => self.document.get(field),
+            // A section that is no object is passed on whole, and so is refused below.
+            Section::Named(key) => self.document.get(key).and_then(|it| it.as_object().map_or(Some(it), |it| it.get(field))),
         };
+        let read = stored.map_or_else(|| Ok(T::default()), T::deserialize);
         read.unwrap_or_else(|error| {
             self.damage.push(format!("the state of {check} is damaged ({})", printable(&error.to_string())));
             T::default()
