@@ -262,7 +262,7 @@ impl<R: FaultRule> Rule for FaultCheck<R> {
             unknown: self.unknown_boot_fields.clone(),
         };
         R::STATE.write(state, FAULTS_FIELD, &own.chain(foreign).collect::<Vec<_>>());
-R::STATE.write(state, BOOT_FIELD, &boot);
+        R::STATE.write(state, BOOT_FIELD, &boot);
     }
 }
 

@@ -48,11 +48,18 @@ impl Saved {
     }
 
     /// One field of a check's section.
-    pub(super) fn read<T: DeserializeOwned + Default>(&mut self, section: Section, field: &str, check: &str) -> T {
+    pub(super) fn read<T: DeserializeOwned + Default>(
+        &mut self,
+        section: Section,
+        field: &str,
+        check: &str,
+    ) -> T {
         let stored = match section {
             Section::TopLevel => self.document.get(field),
             // A section that is no object is passed on whole, and so is refused below.
-            Section::Named(key) => self.document.get(key).and_then(|it| it.as_object().map_or(Some(it), |it| it.get(field))),
+            Section::Named(key) => {
+                self.document.get(key).and_then(|it| it.as_object().map_or(Some(it), |it| it.get(field)))
+            }
         };
         let read = stored.map_or_else(|| Ok(T::default()), T::deserialize);
         read.unwrap_or_else(|error| {

@@ -1,6 +1,9 @@
 //! A fault's life, with a made-up check whose one source says what to raise and what is seen.
 
-use std::{fmt, sync::atomic::{AtomicU32, Ordering::SeqCst}};
+use std::{
+    fmt,
+    sync::atomic::{AtomicU32, Ordering::SeqCst},
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -69,15 +72,24 @@ impl FaultRule for PumpRule {
         self
     }
 
-    fn assess(&mut self, ledger: &mut Ledger<Trouble>, log: &[LogLine<'_>], context: &Context<'_>) -> Assessment {
-        self.lines.extend(log.iter().map(|line| format!("{}{}", if line.is_backlog { "old " } else { "" }, line.text)));
+    fn assess(
+        &mut self,
+        ledger: &mut Ledger<Trouble>,
+        log: &[LogLine<'_>],
+        context: &Context<'_>,
+    ) -> Assessment {
+        self.lines.extend(
+            log.iter().map(|line| format!("{}{}", if line.is_backlog { "old " } else { "" }, line.text)),
+        );
         let Some(words) = context.sources.get(PUMP).data() else { return Conclusion::Pending.into() };
         let mut part = Part::new("pump0".to_owned().into(), "the pump".to_owned());
         (part.uuid, part.reset_counter) = (Some("first".to_owned()), Some(100.0));
         let (mut seen, mut warnings) = (Observation::default(), Vec::new());
         for word in words.split(' ') {
             match word {
-                "stall" if context.is_fresh(PUMP) => seen.present.push(Cause::new(Trouble::Stall, Action::Reset, word)),
+                "stall" if context.is_fresh(PUMP) => {
+                    seen.present.push(Cause::new(Trouble::Stall, Action::Reset, word))
+                }
                 "leak" => seen.present.push(Cause::new(Trouble::Leak, Action::Reboot, word)),
                 "flood" => seen.present.push(Cause::new(Trouble::Leak, Action::Replace, word)),
                 "crack" => seen.present.push(Cause::new(Trouble::Crack, Action::Replace, word)),
@@ -85,7 +97,9 @@ impl FaultRule for PumpRule {
                 "works" => seen.works = true,
                 "reset" => seen.reset_counter = Some(1.0),
                 "new" => seen.uuid = Some("second".to_owned()),
-                "noisy" => warnings.push(Warning::new(part.clone(), "Noisy", format!("at {:?}", context.now.uptime))),
+                "noisy" => {
+                    warnings.push(Warning::new(part.clone(), "Noisy", format!("at {:?}", context.now.uptime)))
+                }
                 "panic" => panic!("a bug"),
                 _ => {}
             }
@@ -233,14 +247,18 @@ fn a_fault_that_only_the_node_remembers_stands_until_the_check_can_tell() {
         rig.apply(Event::Standing(vec![Verdict { action: None, ..standing.clone() }]));
         let verdict = rig.play(steps).verdict();
         assert_eq!(verdict.reason, reason, "{before}, {steps}");
-        assert_eq!(verdict.action.map(String::from), (verdict.state == State::Problem).then(|| reason.to_owned()));
+        assert_eq!(
+            verdict.action.map(String::from),
+            (verdict.state == State::Problem).then(|| reason.to_owned())
+        );
     }
 }
 
 #[test]
 fn a_check_gets_each_record_that_it_subscribes_to_once_in_a_boot() {
     let log = |rig: &mut Rig, texts: &[&str]| {
-        let records = (0..).zip(texts).map(|(sequence, text)| KernelRecord { sequence, text: text.to_string() });
+        let records =
+            (0..).zip(texts).map(|(sequence, text)| KernelRecord { sequence, text: text.to_string() });
         rig.apply(Event::KernelLog(KernelRecords { records: records.collect(), is_drained: true }));
         rig.state()["pump-fault"]["boot"]["lines"].take()
     };
@@ -255,7 +273,8 @@ fn what_another_release_stored_is_written_back_whole() {
     let mut state = after("leak").state();
     let fault = &mut state["pump-fault"]["faults"][0];
     fault["evidence"] = json!(["a line"]);
-    fault["causes"][0] = json!({"origin": {"wear": 7}, "action": "InspectRequired", "text": "worn", "count": 2});
+    fault["causes"][0] =
+        json!({"origin": {"wear": 7}, "action": "InspectRequired", "text": "worn", "count": 2});
     let foreign = json!({"check": "valve-fault", "shape": "unheard of"});
     state["pump-fault"]["faults"].as_array_mut().unwrap().push(foreign);
     state["pump-fault"]["history"] = json!([1]);
@@ -278,7 +297,8 @@ fn an_unknown_reason_ends_with_the_repair_that_its_action_names() {
         ("ReplaceRequired", "reboot, works", "works new"),
     ] {
         let mut state = after("leak").state();
-        state["pump-fault"]["faults"][0]["causes"][0] = json!({"origin": "Rust", "action": action, "text": ""});
+        state["pump-fault"]["faults"][0]["causes"][0] =
+            json!({"origin": "Rust", "action": action, "text": ""});
         let mut rig = Rig::from_state(state, 0);
         assert_eq!(rig.play(too_little).verdict().reason, action);
         assert_eq!(rig.play(enough).verdict().reason, "NoFault", "{action}");
@@ -290,7 +310,10 @@ fn damage_is_named_and_costs_no_more_than_it_must() {
     let mut state = after("leak").state();
     state["pump-fault"]["faults"].as_array_mut().unwrap().push(json!({"check": "pump-fault", "id": 5}));
     let rig = Rig::from_state(state.clone(), 0);
-    assert_eq!((&*rig.verdict().reason, &*rig.damage[0]), ("RebootRequired", "a fault of pump-fault is damaged"));
+    assert_eq!(
+        (&*rig.verdict().reason, &*rig.damage[0]),
+        ("RebootRequired", "a fault of pump-fault is damaged")
+    );
 
     state["pump-fault"]["boot"]["lines"] = json!(5);
     state["pump-fault"]["faults"].as_array_mut().unwrap().pop();

@@ -67,8 +67,11 @@ pub(crate) struct Section(Contents);
 #[derive(Clone, Debug)]
 enum Contents {
     Typed(Arc<dyn Erased>),
-    Json(Arc<(Value, OnceLock<Option<Box<dyn Erased>>>)>),
+    Json(Arc<(Value, Parsed)>),
 }
+
+/// `None` if the JSON does not fit the type.
+type Parsed = OnceLock<Option<Box<dyn Erased>>>;
 
 impl Section {
     pub(crate) fn new(value: impl Data) -> Self {

@@ -62,7 +62,9 @@ impl Rig {
         yield_now().await;
         let told = [NUMBER, OTHER].into_iter().filter_map(|key| match update.readings.get(key) {
             Reading::Up { data } => Some(format!("{} {data}", key.name)),
-            Reading::Failed { reason } => Some(format!("{}: {}", key.name, reason.split(';').next().unwrap())),
+            Reading::Failed { reason } => {
+                Some(format!("{}: {}", key.name, reason.split(';').next().unwrap()))
+            }
             _ => None,
         });
         told.collect::<Vec<_>>().join(", ")
@@ -135,7 +137,8 @@ async fn a_loop_that_panics_fails_all_that_it_reads_and_is_started_again() {
             agent.record(NUMBER, Reading::up(start), Duration::ZERO).await;
         }
     };
-    let mut rig = Rig::start(&[Source::with_loop(NUMBER, "", run), Source::read_with(OTHER, "", NUMBER.name)]);
+    let mut rig =
+        Rig::start(&[Source::with_loop(NUMBER, "", run), Source::read_with(OTHER, "", NUMBER.name)]);
     assert_eq!(rig.next().await, "number: reading it crashed, other: reading it crashed");
     assert_eq!(rig.after(Duration::from_secs(1)).await, "number 1");
 }

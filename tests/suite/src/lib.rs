@@ -41,7 +41,7 @@ pub use kubectl::{
     Node, apply, define_kind, helm_install, in_own_cluster, kubeconfig_as, kubectl, laptop,
     restart_api_server,
 };
-pub use load::Load;
+pub use load::{Load, pod_cgroup};
 pub use manual::{assert_metrics_are_documented, page};
 pub use mount::Mount;
 pub use nvml::{FakeNvml, gpu_address, h100s};

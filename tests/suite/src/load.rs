@@ -14,7 +14,7 @@ use crate::{
 
 const PODS: &str = "sys/fs/cgroup/kubepods.slice";
 
-fn pod_cgroup(uid: &str) -> String {
+pub fn pod_cgroup(uid: &str) -> String {
     format!("{PODS}/kubepods-burstable.slice/kubepods-burstable-pod{uid}.slice")
 }
 

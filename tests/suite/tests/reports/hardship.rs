@@ -1,21 +1,10 @@
 //! A file system that hangs, and a disk that is full.
 
-use std::{
-    fs::{self, File},
-    net::TcpStream,
-    os::fd::AsRawFd,
-};
+use std::{fs, net::TcpStream};
 
 use plimsoll_suite::*;
 
-use crate::{begin_report, fail_a_gpu};
-
-/// A FUSE file system whose server never answers, until the file is closed.
-fn hang(host: &Host, path: &str) -> (File, Mount) {
-    let server = File::options().read(true).write(true).open("/dev/fuse").unwrap();
-    let options = format!("fd={},rootmode=40000,user_id=0,group_id=0", server.as_raw_fd());
-    (server, Mount::new(host, path, "fuse", &options))
-}
+use crate::{begin_report, fail_a_gpu, hang};
 
 #[test]
 fn a_collector_that_hangs_is_named_and_costs_one_thread() {

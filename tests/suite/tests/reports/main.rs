@@ -1,14 +1,22 @@
 //! Reports where it takes root or a browser. Runs in a mount namespace of its own.
 
 mod cost;
+mod hangs;
 mod hardship;
 mod page;
 mod schemas;
 mod script;
 
-use std::{io::Write, net::TcpStream};
+use std::{fs::File, io::Write, net::TcpStream, os::fd::AsRawFd};
 
 use plimsoll_suite::*;
+
+/// A FUSE file system whose server never answers, until the file is closed.
+fn hang(host: &Host, path: &str) -> (File, Mount) {
+    let server = File::options().read(true).write(true).open("/dev/fuse").unwrap();
+    let options = format!("fd={},rootmode=40000,user_id=0,group_id=0", server.as_raw_fd());
+    (server, Mount::new(host, path, "fuse", &options))
+}
 
 fn fail_a_gpu(agent: &Agent, host: &Host) {
     agent.wait_for_source("nvml", "up");

@@ -133,7 +133,7 @@ fn a_setting_adds_it_to_the_capture_of_a_gpu_fault_which_does_not_wait_for_it() 
 
     wait_until("both", || agent.threads().iter().filter(|name| *name == "nvidia-script").count() == 2);
     host.write("go", "");
-    agent.wait_for_log("how NVIDIA's script went");
+    agent.wait_for_log("how the vendor's script went");
     assert_eq!(agent.capture(&id).files[OUTPUT], "in / with '--safe-mode' token=kept\n");
     assert_eq!(agent.captures(), [id]);
 }
