@@ -1,0 +1,13 @@
+//! The GPU check on a fake clock, with the default settings. `rig` says how to read a row.
+
+mod acknowledgement;
+mod adoption;
+mod directives;
+mod healing;
+mod labels;
+mod pods;
+mod presence;
+mod rig;
+mod states;
+mod warnings;
+mod xids;

@@ -1,0 +1,102 @@
+//! The findings that set no taint.
+
+use super::rig::{Rig, Step, Step::*, check, check_with};
+use crate::checks::nvidia::model::{GpuReadings, Recovery};
+
+const SLOWED: Step = Readings(|it| throttle(it, "hw_slowdown"));
+const LINK_DOWN: Step = Readings(|it| _ = it.nvlink.up.insert("2".to_owned(), false));
+const NARROW: Step = Device(|it| it.link.as_mut().unwrap().lanes = Some(8));
+
+fn throttle(readings: &mut GpuReadings, reason: &str) {
+    readings.throttled = [(reason.to_owned(), true)].into();
+}
+
+#[test]
+fn a_jobs_xid_warns_for_10_minutes_after_the_last_of_its_kind() {
+    let warning = "ok: Xid31 RestartJob";
+    check(
+        &[Read, Xid(31)],
+        &[
+            ("after 599 s", &[Wait(599)], warning),
+            ("after 600 s", &[Wait(600)], "ok"),
+            ("599 s after another", &[Wait(500), Xid(31), Wait(599)], warning),
+            ("600 s after another", &[Wait(500), Xid(31), Wait(600)], "ok"),
+            ("another code prolongs nothing", &[Wait(500), Xid(13), Wait(100)], "ok: Xid13 RestartJob"),
+            ("nor does NVML's copy", &[Wait(5), NvmlXid(31), Wait(595)], "ok"),
+        ],
+    );
+}
+
+#[test]
+fn a_warning_keeps_its_id_and_its_start_while_it_lasts() {
+    let mut rig = Rig::after(&[NARROW, Read, Xid(31)]);
+    let first = rig.agent.status().findings.clone();
+    assert_eq!(rig.play(&[Wait(500), Xid(31), Wait(500)]).agent.status().findings, first);
+    rig.play(&[Wait(100), Xid(31)]);
+    assert_ne!(rig.agent.status().findings[1].id, first[1].id);
+}
+
+#[test]
+fn a_hardware_slowdown_warns_after_a_minute() {
+    let warning = "ok: HardwareSlowdown none";
+    check(
+        &[],
+        &[
+            ("for 59 s", &[SLOWED, Wait(59)], "ok"),
+            ("for 60 s", &[SLOWED, Wait(60)], warning),
+            ("by heat", &[Readings(|it| throttle(it, "hw_thermal_slowdown")), Wait(60)], warning),
+            (
+                "by the power brake",
+                &[Readings(|it| throttle(it, "hw_power_brake_slowdown")), Wait(60)],
+                warning,
+            ),
+            ("with a break", &[SLOWED, Wait(59), Plug(0), Read, SLOWED, Wait(59)], "ok"),
+            ("it ends", &[SLOWED, Wait(60), Plug(0), Read], "ok"),
+            ("a power cap is as designed", &[Readings(|it| throttle(it, "sw_power_cap")), Wait(3600)], "ok"),
+        ],
+    );
+}
+
+#[test]
+fn a_narrow_link_a_down_nvlink_and_an_imex_domain_warn() {
+    let down = "ok: NVLinkDown none";
+    let all_down = Readings(|it| it.nvlink.up.values_mut().for_each(|is_up| *is_up = false));
+    let other_model = Listed(|it| it[1].identity.name = Some("A100".to_owned()));
+    check(
+        &[],
+        &[
+            ("8 of 16 lanes", &[NARROW, Read], "ok: NarrowLink none"),
+            (
+                "in a slot of 8",
+                &[NARROW, Read, Device(|it| it.link.as_mut().unwrap().possible_lanes = Some(8)), Read],
+                "ok",
+            ),
+            ("fewer links than before", &[Unplug(1), Read, LINK_DOWN, Read], down),
+            ("none, after it had some", &[Read, all_down, Read], down),
+            ("fewer than its peer", &[LINK_DOWN, Read], down),
+            ("fewer than another model", &[other_model, LINK_DOWN, Read], "ok"),
+            ("a card with no bridge", &[all_down, Read], "ok"),
+            ("under MIG", &[Read, Readings(|it| it.mig_enabled = Some(true)), all_down, Read], "ok"),
+            ("the link comes back", &[LINK_DOWN, Read, Plug(0), Read], "ok"),
+            ("an IMEX domain", &[Asks(Recovery::RecoverImex), Read], "ok: IMEXDomain none"),
+            (
+                "three at once",
+                &[NARROW, LINK_DOWN, SLOWED, Wait(60)],
+                "ok: NarrowLink none, HardwareSlowdown none, NVLinkDown none",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_warning_says_what_happened_and_what_to_do() {
+    check_with(
+        |rig: &Rig| rig.warnings().replace("GPU 0 at 0000:1a:00.0 (GPU-0): ", ""),
+        &[Read],
+        &[
+            ("an Xid", &[Xid(31)], "Xid 31, a page fault; restart the job; the device stays usable"),
+            ("lanes", &[NARROW, Read], "its PCIe link has 8 of 16 lanes; this sets no taint"),
+            ("links", &[LINK_DOWN, Read], "3 of its 4 NVLinks are up; this sets no taint"),
+        ],
+    );
+}
