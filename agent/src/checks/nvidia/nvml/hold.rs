@@ -11,7 +11,7 @@ use crate::{
 pub(super) const UNDECIDED_FOR: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Hold {
+pub(crate) enum Hold {
     Steady,
     /// Only for one reading at a time, so that a GPU can be reset in between.
     Brief,
@@ -20,7 +20,7 @@ pub(super) enum Hold {
 }
 
 impl Hold {
-    pub(super) fn of(status: &Status) -> Self {
+    pub(crate) fn of(status: &Status) -> Self {
         match status.node_metadata.as_deref().and_then(directives::release_reason) {
             Some(why) => Self::Released(why),
             None if status.faults().any(|it| it.check == SPEC.id && it.action == Action::Reset) => {
@@ -30,9 +30,10 @@ impl Hold {
         }
     }
 
-    /// The Node may forbid attaching. The kernel log comes first too, so that the Xids in its backlog are
-    /// judged by the readings from before them.
-    pub(super) fn is_decided(status: &Status) -> bool {
-        status.node_metadata.is_some() && !status.sources.get(KMSG).is_pending()
+    /// Whether a new agent knows enough to start on NVML. It waits for its Node, which may forbid attaching. If it
+    /// may attach, it also waits for the kernel log, so that the Xids there are judged by the readings before them.
+    pub(crate) fn is_decided(status: &Status) -> bool {
+        let Some(node) = status.node_metadata.as_deref() else { return false };
+        directives::release_reason(node).is_some() || !status.sources.get(KMSG).is_pending()
     }
 }

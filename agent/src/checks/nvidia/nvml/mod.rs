@@ -6,7 +6,7 @@
 //! follows, and a `Reading<Gpus>`. Closing the input asks the child to leave.
 
 pub(crate) mod child;
-mod hold;
+pub(super) mod hold;
 mod locate;
 pub(crate) mod process;
 mod query;

@@ -4,6 +4,8 @@ mod acknowledgement;
 mod adoption;
 mod directives;
 mod healing;
+#[cfg(target_os = "linux")]
+mod hold;
 mod labels;
 mod pods;
 mod presence;
