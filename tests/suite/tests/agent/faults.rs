@@ -1,4 +1,5 @@
-//! What is a GPU fault, and what is not.
+//! That the kernel log, NVML and sysfs reach the GPU check, and its findings the outputs.
+//! What is a fault and what is not is tested on a fake clock, in agent/src/checks/nvidia/tests.
 
 use plimsoll_suite::*;
 
@@ -8,7 +9,7 @@ const GPU_IS_LOST: u32 = 15;
 const UNKNOWN: u32 = 999;
 
 #[test]
-fn a_jobs_own_faults_are_counted_and_reported_and_never_taint() {
+fn a_line_in_the_kernel_log_reaches_the_metrics_and_the_agents_log() {
     let mut rig = Rig::start();
     rig.host.log(&xid(31, "pid=1234, name=python3, Ch 00000008, intr 10000000. MMU Fault"));
     rig.host.log(&xid(94, "pid=7062, Contained: CE User Channel (0x9). RST: No, D-RST: No"));
@@ -29,33 +30,12 @@ fn a_jobs_own_faults_are_counted_and_reported_and_never_taint() {
             && !metrics.contains("plimsoll_gpu_fault")
     );
     rig.agent.wait_for_log("Xid 31, a page fault; restart the job");
-}
 
-#[test]
-fn a_hardware_xid_decides_beside_its_consequences_and_one_gpu_has_one_finding() {
-    let mut rig = Rig::start();
     rig.host.log(&xid(62, "00000000 00000000"));
-    rig.host.log(&xid(45, "pid=1, name=app, Ch 00000001 caused by previous Xid 62"));
-    rig.set("xids", json!([45]));
-    rig.wait_for_findings(&["Xid62 ResetRequired", "Xid45 none"]);
-    let first = rig.agent.status()["findings"][0].take();
-    assert_eq!(rig.verdict()["reason"], "ResetRequired");
+    assert_eq!(rig.wait_for_verdict("problem")["reason"], "ResetRequired");
     let fault = r#"plimsoll_gpu_fault{address="0000:1a:00.0",uuid="GPU-00000000-0000-4000-8000-000000000000",reason="Xid62",action="ResetRequired"} 1"#;
     assert!(rig.agent.metrics().contains(fault));
-
-    rig.host.log(&xid(79, "pid='<unknown>', name=<unknown>, GPU has fallen off the bus."));
-    rig.host.log("NVRM: GPU 0000:1a:00.0: GPU has fallen off the bus.");
-    // The reason is the first of the worst causes, so NVML must not overtake the log.
-    rig.wait_for_findings(&["Xid79 RebootRequired", "Xid45 none"]);
-    rig.set("faults", json!({"*": {"code": GPU_IS_LOST}}));
-    rig.settle();
-    assert_eq!(rig.findings(), ["Xid79 RebootRequired", "Xid45 none"]);
-    assert_eq!([62, 45, 79].map(|code| rig.count(code)), [1, 1, 1]);
-    let id = rig.agent.status()["findings"][0]["id"].take();
-    assert_ne!(id, first["id"], "acknowledging the milder fault must not hide this one");
-    let expected = "GPU 0 at 0000:1a:00.0 (GPU-00000000-0000-4000-8000-000000000000): Xid 62, a controller halted; \
-        Xid 79, it fell off the bus; NVML has lost it; reboot the node";
-    assert_eq!(rig.verdict()["message"], format!("{expected} [{}]", id.as_str().unwrap()));
+    rig.agent.wait_for_log("would taint this node");
 }
 
 #[test]
@@ -93,23 +73,6 @@ fn nvml_alone_raises_a_fault_when_there_is_no_kernel_log() {
 }
 
 #[test]
-fn the_drivers_own_action_beats_the_table() {
-    let mut rig = Rig::start_with("", |_, scenario| scenario["gpus"][0]["fields"]["230"] = json!([0]));
-    rig.wait_for_verdict("ok");
-    rig.host.log(&xid(119, "Timeout after 6s of waiting for RPC response"));
-    rig.wait_for_findings(&["Xid119 RestartJob"]);
-    assert!(!rig.agent.log().contains("would taint this node"));
-
-    rig.set("fields/230", json!([2]));
-    rig.host.log(&xid(48, "DBE"));
-    rig.settle();
-    assert_eq!(rig.findings(), ["DriverRequest RebootRequired", "Xid119 RestartJob"]);
-    assert!(rig.verdict()["message"].as_str().unwrap().contains("Xid 48"));
-    rig.set("fields/230", json!([0]));
-    rig.wait_for_verdict("ok");
-}
-
-#[test]
 fn a_hang_after_a_gsp_timeout_is_a_fault_and_stops_nothing_else() {
     let mut rig = Rig::start_with("", |_, scenario| scenario["gpus"][0]["fields"]["230"] = json!([0]));
     rig.wait_for_verdict("ok");
@@ -126,57 +89,11 @@ fn a_hang_after_a_gsp_timeout_is_a_fault_and_stops_nothing_else() {
 }
 
 #[test]
-fn the_settings_override_a_code_with_a_count_and_a_window() {
-    let rules = "gpu.xids: {79: none, 13: RebootRequired after 3 in 1h, 31: RebootRequired after 2 in 1s}";
-    let mut rig = Rig::start_with(rules, |_, scenario| scenario["gpus"][0]["fields"]["230"] = json!([0]));
-    rig.wait_for_verdict("ok");
-    for _ in 0..2 {
-        [79, 13, 31].iter().for_each(|&code| rig.host.log(&xid(code, "x")));
-        rig.settle();
-    }
-    assert_eq!(rig.findings(), ["Xid79 none", "Xid13 RestartJob", "Xid31 RestartJob"]);
-    rig.host.log(&xid(13, "x"));
+fn a_record_from_before_the_agent_is_taken_for_an_old_one() {
+    let mut rig = Rig::start_with("", |host, _| host.log(&xid(79, "GPU has fallen off the bus.")));
     rig.settle();
-    assert!(
-        rig.verdict()["message"]
-            .as_str()
-            .unwrap()
-            .contains("Xid 13, an engine exception, 3 times in 1h; reboot")
-    );
-}
-
-#[test]
-fn a_record_from_before_the_agent_taints_only_if_the_gpu_agrees() {
-    let backlog = |host: &Host| {
-        host.log("NVRM: GPU at PCI:0000:1a:00: GPU-from-the-log");
-        host.log(&xid(79, "GPU has fallen off the bus."));
-    };
-    let mut healed = Rig::start_with("", |host, _| backlog(host));
-    healed.settle();
-    assert_eq!((healed.findings().len(), healed.count(79)), (0, 1));
-    assert!(!healed.agent.log().contains("would taint this node"));
-
-    let unlisted = Rig::start_with("", |host, scenario| {
-        backlog(host);
-        scenario["gpus"].as_array_mut().unwrap().remove(0);
-    });
-    unlisted.wait_for_findings(&["Xid79 RebootRequired"]);
-    assert_eq!(unlisted.agent.status()["findings"][0]["uuid"], "GPU-from-the-log");
-
-    let mut unbound = Rig::start_with("", |host, scenario| {
-        host.log(&xid(119, "Timeout"));
-        host.bind(&gpu_address(0), None);
-        scenario["gpus"][0]["bus_id"] = json!(gpu_address(5));
-    });
-    unbound.settle();
-    assert_eq!((unbound.findings().len(), unbound.count(119)), (0, 1));
-
-    let blind = Rig::start_with("", |host, scenario| {
-        backlog(host);
-        scenario["faults"] = json!({"nvmlInit_v2": {"code": UNKNOWN}});
-    });
-    blind.wait_for_verdict("unknown");
-    assert_eq!((blind.findings().len(), blind.count(79)), (0, 1));
+    assert_eq!((rig.findings().len(), rig.count(79)), (0, 1));
+    assert!(!rig.agent.log().contains("would taint this node"));
 }
 
 #[test]
@@ -208,23 +125,6 @@ fn a_storm_is_absorbed_and_what_the_kernel_dropped_is_counted() {
 }
 
 #[test]
-fn a_gpu_that_goes_without_a_word_is_a_fault() {
-    let rig = Rig::start();
-    rig.nvml.play(&h100s(1));
-    rig.wait_for_findings(&["GPUMissing RebootRequired"]);
-    assert!(rig.verdict()["message"].as_str().unwrap().contains("NVML no longer lists it"));
-
-    let rig = rig.restart(|_, _| {});
-    rig.wait_for_verdict("ok");
-    let rig = rig.restart(|host, scenario| {
-        host.unplug(&gpu_address(1));
-        *scenario = h100s(1);
-    });
-    let message = rig.wait_for_verdict("problem")["message"].take();
-    assert!(message.as_str().unwrap().contains("000000000001): it is gone from the PCI bus"), "{message}");
-}
-
-#[test]
 fn a_gpu_that_was_lost_before_the_agent_came_is_found_by_its_place_on_the_bus() {
     let rig = Rig::start_with("", |_, scenario| {
         scenario["gpus"][1]["faults"] = json!({"*": {"code": GPU_IS_LOST}})
@@ -234,49 +134,25 @@ fn a_gpu_that_was_lost_before_the_agent_came_is_found_by_its_place_on_the_bus() 
 }
 
 #[test]
-fn fewer_gpus_than_expected_is_a_fault_only_on_a_node_that_has_some() {
+fn an_agent_with_no_node_waits_for_no_label_to_end_a_fault_of_too_few_gpus() {
     let rig = Rig::start_with("gpu.expected: 8", |_, _| {});
     rig.wait_for_findings(&["TooFewGPUs RebootRequired"]);
     rig.agent.reload(crate::gpu::SETTINGS);
     rig.wait_for_verdict("ok");
-
-    let host = Host::plain();
-    let agent = Agent::start(&host, &format!("{}gpu.expected: 8", crate::gpu::SETTINGS), &[]);
-    agent.let_sample(&host, 3);
-    assert_eq!(agent.status()["verdicts"][3]["reason"], "NoDevice");
 }
 
 #[test]
-fn a_gpu_that_is_passed_through_asleep_or_without_its_driver_is_not_at_fault() {
-    let changes: [fn(&Host); 3] = [
-        |host| host.bind(&gpu_address(0), Some("vfio-pci")),
-        |host| host.write_of(&gpu_address(0), "power_state", b"D3cold\n"),
-        |host| host.bind(&gpu_address(0), None),
-    ];
-    for change in changes {
-        let mut rig = Rig::start();
-        change(&rig.host);
-        rig.host.write_of(&gpu_address(0), "config", &[0xff; 64]);
-        rig.scenario["gpus"].as_array_mut().unwrap().remove(0);
-        rig.agent.let_sample(&rig.host, 1);
-        rig.nvml.play(&rig.scenario);
-        wait_until("one GPU", || rig.agent.metrics().matches("plimsoll_gpu_up{").count() == 1);
-        rig.agent.let_sample(&rig.host, 3);
-        rig.settle();
-        assert!(!rig.agent.log().contains("would taint this node"));
-    }
-}
-
-#[test]
-fn an_error_that_nvml_does_not_explain_needs_a_second_sign() {
+fn sysfs_tells_a_sleeping_gpu_from_a_dead_one() {
     let mut rig = Rig::start();
+    rig.host.write_of(&gpu_address(0), "power_state", b"D3cold\n");
+    rig.host.write_of(&gpu_address(0), "config", &[0xff; 64]);
     rig.set("faults", json!({"nvmlDeviceGetHandleByIndex_v2": {"code": UNKNOWN}}));
     assert!(
         rig.wait_for_verdict("unknown")["message"].as_str().unwrap().starts_with("GPU 0 does not answer")
     );
     rig.settle();
-    assert_eq!(rig.findings().len(), 0);
-    rig.host.write_of(&gpu_address(0), "config", &[0xff; 64]);
+    assert!(!rig.agent.log().contains("would taint this node"));
+    rig.host.write_of(&gpu_address(0), "power_state", b"D0\n");
     rig.wait_for_findings(&["GPULost RebootRequired"]);
 }
 
@@ -295,7 +171,7 @@ fn failure_of_the_monitor_alone_is_unknown() {
 }
 
 #[test]
-fn row_remaps_are_faults_and_nonsense_in_their_place_is_not() {
+fn nvmls_fields_are_faults_and_nonsense_in_their_place_is_not() {
     let mut rig = Rig::start();
     rig.set("fields/145", json!([u32::MAX]));
     rig.set("fields/230", json!([77]));
@@ -305,15 +181,27 @@ fn row_remaps_are_faults_and_nonsense_in_their_place_is_not() {
     assert_eq!(rig.verdict()["state"], "ok");
     assert!(rig.agent.metrics().contains("plimsoll_gpu_impossible_readings_total{address=\"0000:1a:00.0\""));
 
+    rig.set("fields/230", json!([2]));
+    rig.wait_for_findings(&["DriverRequest RebootRequired"]);
+    rig.set("fields/230", json!([0]));
+    rig.wait_for_verdict("ok");
     rig.set("fields/144", json!([1]));
     rig.wait_for_findings(&["RowRemapPending ResetRequired"]);
     rig.set("fields/145", json!([1]));
     rig.wait_for_findings(&["RowRemapFailed ReplaceRequired"]);
     assert!(rig.verdict()["message"].as_str().unwrap().contains("replace it (serial number 1650000000000)"));
+
+    // A field that is not supported, as under MIG, is not a zero.
+    rig.set("fields/144", json!([0]));
+    rig.set("fields/145", json!([]));
+    rig.settle();
+    assert_eq!(rig.findings(), ["RowRemapFailed ReplaceRequired"]);
+    rig.set("fields/145", json!([0]));
+    rig.wait_for_verdict("ok");
 }
 
 #[test]
-fn a_narrow_link_a_down_nvlink_and_a_lasting_slowdown_warn_without_a_taint() {
+fn link_widths_nvlink_states_and_throttle_bits_are_read_as_warnings() {
     let mut rig = Rig::start();
     rig.host.write_of(&gpu_address(0), "current_link_width", b"8\n");
     rig.set("fields/165", json!([1, 2, 0, 1]));

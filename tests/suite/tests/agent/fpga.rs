@@ -1,3 +1,5 @@
+//! FPGAs through the real sysfs reader. The rule is tested on a fake clock, in agent/src/checks/fpga/tests.rs.
+
 use std::{collections::BTreeMap, fs, process::Command};
 
 use plimsoll_suite::*;
@@ -68,7 +70,7 @@ fn errors_that_are_not_fatal_and_throttling_are_shown_and_are_no_fault() {
 }
 
 #[test]
-fn a_fatal_error_stands_until_there_is_evidence_against_it() {
+fn a_fatal_error_reaches_the_outputs_and_an_unreadable_register_is_not_a_zero() {
     let (host, _nvml) = Host::accelerated();
     let fatal = format!("{DFL_ENGINE}/errors/catfatal_errors");
     let agent = Agent::start(&host, QUICK, &[]);
@@ -89,21 +91,9 @@ fn a_fatal_error_stands_until_there_is_evidence_against_it() {
             && !capture.files["summary.txt"].contains("driver's dump")
     );
 
-    // Neither a register that cannot be read, nor a card that has gone, nor a restart is evidence.
     fs::remove_file(host.path(&fatal)).unwrap();
     let_scan(&agent, &host);
     assert_eq!(verdict(&agent)["message"], message);
-    host.unplug("0000:d8:00.0");
-    agent.stop();
-    host.reboot();
-    let agent = Agent::start(&host, QUICK, &[]);
-    let_scan(&agent, &host);
-    assert_eq!(verdict(&agent)["message"], message);
-
-    fs::remove_file(host.path("sys/class/fpga_region/region0")).unwrap();
-    fs::remove_file(host.path("sys/class/fpga_region/region1")).unwrap();
-    host.add_dfl_card("0000:d7:00.0");
-    wait_for_state(&agent, "ok");
 }
 
 #[test]

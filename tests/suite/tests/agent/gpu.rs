@@ -47,7 +47,8 @@ impl Rig {
     }
 
     pub fn verdict(&self) -> Value {
-        self.agent.status()["verdicts"][3].take()
+        let verdicts = self.agent.status()["verdicts"].take();
+        verdicts.as_array().unwrap().iter().find(|verdict| verdict["check"] == "gpu-fault").unwrap().clone()
     }
 
     #[track_caller]

@@ -1,4 +1,5 @@
-//! How a GPU fault lasts, and how it ends.
+//! GPU faults through the real state file and the real NVML process.
+//! What ends a fault is tested on a fake clock, in agent/src/checks/nvidia/tests.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
@@ -39,24 +40,6 @@ fn a_fault_outlives_the_agent_and_a_reboot_until_the_gpu_is_seen_to_work() {
 }
 
 #[test]
-fn a_gpu_that_a_reboot_does_not_bring_back_is_to_be_replaced() {
-    let rig = faulty(79).restart(|host, scenario| {
-        host.reboot();
-        host.unplug(&gpu_address(0));
-        scenario["gpus"].as_array_mut().unwrap().remove(0);
-    });
-    rig.wait_for_findings(&["GPUMissing ReplaceRequired"]);
-
-    let rig = rig.restart(|host, scenario| {
-        host.reboot();
-        host.add_gpu(0);
-        *scenario = h100s(2);
-        scenario["gpus"][0]["uuid"] = json!("GPU-new");
-    });
-    rig.wait_for_verdict("ok");
-}
-
-#[test]
 fn a_reset_heals_and_finds_the_driver_free_and_no_old_line_undoes_that() {
     let mut rig = faulty(48);
     rig.settle();
@@ -81,97 +64,6 @@ fn a_reset_heals_and_finds_the_driver_free_and_no_old_line_undoes_that() {
     let mut rig = rig.restart(|_, _| {});
     rig.settle();
     assert_eq!((rig.verdict()["state"].take(), rig.count(48)), (json!("ok"), 1));
-}
-
-#[test]
-fn a_reset_heals_though_no_reading_came_between_it_and_the_xid() {
-    let mut rig = Rig::start();
-    rig.set("faults", json!({"*": "hang"}));
-    rig.agent.wait_for_source("nvml", "failed");
-    rig.host.log(&xid(119, "Timeout"));
-    rig.host.log(&xid(154, "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)"));
-    wait_until("both", || rig.verdict()["message"].to_string().contains("the driver asks for a reset"));
-    rig.set("fields/83", json!([5000]));
-    rig.set("faults", json!({}));
-    rig.wait_for_verdict("ok");
-
-    let mut rig = rig.restart(|host, scenario| {
-        host.log(&xid(48, "while no agent ran, and before a reset"));
-        scenario["gpus"][0]["fields"]["83"] = json!([5]);
-    });
-    rig.settle();
-    assert!(rig.count(48) == 1 && !rig.agent.log().contains("would taint this node"));
-}
-
-#[test]
-fn an_xid_from_between_two_agents_waits_for_the_drivers_word() {
-    let rig = Rig::start_with("", |_, scenario| scenario["gpus"][0]["fields"]["230"] = json!([0]));
-    rig.wait_for_verdict("ok");
-    let rig = rig.restart(|host, _| host.log(&xid(74, "NVLink")));
-    rig.wait_for_findings(&["Xid74 RestartJob"]);
-    assert!(!rig.agent.log().contains("would taint this node"));
-}
-
-#[test]
-fn a_reboot_that_renumbers_the_gpus_heals() {
-    let rig = faulty(79).restart(|host, scenario| {
-        host.reboot();
-        host.unplug(&gpu_address(0));
-        host.add_gpu(2);
-        scenario["gpus"][0]["bus_id"] = json!(gpu_address(2));
-    });
-    rig.wait_for_verdict("ok");
-}
-
-#[test]
-fn a_gpu_that_is_lost_again_after_a_reboot_stays_one_to_replace() {
-    let mut rig = faulty(79).restart(|host, scenario| {
-        host.reboot();
-        host.log(&xid(79, "again"));
-        scenario["gpus"][0]["faults"] = json!({"*": {"code": 15}});
-    });
-    rig.settle();
-    rig.host.log(&xid(79, "and again"));
-    rig.settle();
-    assert_eq!(rig.findings(), ["GPULost ReplaceRequired"]);
-}
-
-#[test]
-fn a_failed_remap_outlasts_a_reboot_that_hides_it() {
-    let rig = Rig::start_with("", |_, scenario| scenario["gpus"][0]["fields"]["145"] = json!([1]));
-    rig.wait_for_verdict("problem");
-    let mut rig = rig.restart(|host, scenario| {
-        host.reboot();
-        scenario["gpus"][0]["fields"]["145"] = json!([]);
-    });
-    rig.settle();
-    assert_eq!(rig.findings(), ["RowRemapFailed ReplaceRequired"]);
-    rig.set("fields/145", json!([0]));
-    rig.wait_for_verdict("ok");
-}
-
-#[test]
-fn the_driver_withdrawing_its_request_heals() {
-    let mut rig = faulty(119);
-    rig.host.log(&xid(154, "GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)"));
-    rig.settle();
-    assert_eq!(rig.findings(), ["DriverRequest RebootRequired"]);
-    rig.host.log(&xid(154, "GPU recovery action changed from 0x2 (Node Reboot Required) to 0x0 (None)"));
-    rig.wait_for_findings(&[]);
-}
-
-#[test]
-fn a_fatal_sxid_stands_until_a_reboot() {
-    let mut rig = Rig::start();
-    rig.host.log("nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 30 LTSSM Fault Up");
-    rig.settle();
-    assert!(
-        rig.verdict()["message"]
-            .as_str()
-            .unwrap()
-            .starts_with("the NVSwitch at 0000:05:00.0: SXid 20034, fatal")
-    );
-    rig.restart(|host, _| host.reboot()).wait_for_verdict("ok");
 }
 
 #[test]
