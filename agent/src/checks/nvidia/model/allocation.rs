@@ -88,7 +88,8 @@ mod tests {
     fn every_form_of_device_id_finds_its_gpu_and_no_other() {
         let mut gpu = Gpu::default();
         gpu.identity.address = "0000:1a:00.0".parse().ok();
-        (gpu.identity.uuid, gpu.identity.minor) = (Some("GPU-aa".to_owned()), Some(1));
+        gpu.identity.uuid = Some("GPU-aa".to_owned());
+        gpu.identity.minor = Some(1);
         let instance = MigInstance { gpu_instance: 9, uuid: Some("MIG-bb".to_owned()), ..Default::default() };
         gpu.readings.mig = vec![MigInstance { placement: Some(2), ..instance }];
         let (plugin, dra) = ("nvidia.com/gpu", DRA_DRIVER);

@@ -44,7 +44,7 @@ struct Inputs<'a> {
     now: Timestamp,
 }
 
-/// The last line of the driver's about one GPU that raised or withdrew a cause. A reading from before it is out of date.
+/// The driver's last message that raised or withdrew a cause of one GPU. A reading from before it is out of date.
 #[derive(Clone, Copy)]
 struct DriverEvent {
     at: Duration,
