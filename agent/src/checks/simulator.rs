@@ -1,6 +1,8 @@
 //! The agent's engine with every check's rule, on a fake clock and with no sources. Tests play the sources.
 
-#![allow(clippy::unwrap_used, dead_code)]
+// Only tests and the fuzz target use it, and the latter uses only part of it.
+#![allow(clippy::unwrap_used)]
+#![cfg_attr(fuzzing, allow(dead_code))]
 
 use std::{any::Any, sync::Arc, time::Duration};
 

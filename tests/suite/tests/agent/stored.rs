@@ -4,6 +4,7 @@ use std::{
     fs,
     io::{BufRead, BufReader, Write},
     net::TcpListener,
+    process::Command,
     thread,
 };
 
@@ -32,7 +33,7 @@ fn losses(old: &Value, new: &Value, path: &str) -> Vec<String> {
         (Value::Object(old), Value::Object(_)) => {
             old.iter().flat_map(|(key, it)| losses(it, &new[key], &format!("{path}/{key}"))).collect()
         }
-        (Value::Array(old), Value::Array(items)) if old.len() == items.len() => {
+        (Value::Array(old), Value::Array(items)) if old.len() <= items.len() => {
             (0..old.len()).flat_map(|at| losses(&old[at], &new[at], &format!("{path}/{at}"))).collect()
         }
         _ if old == new => Vec::new(),
@@ -47,7 +48,7 @@ fn reopen(state: &Value) -> (Value, Vec<String>) {
     host.write(&format!("{DFL_ENGINE}/errors/catfatal_errors"), "0x200\n");
     host.write(STATE, &state.to_string());
     host.log_all((0..=state["boot"]["lastRecord"].as_u64().unwrap()).map(|_| "an old line".to_owned()));
-    // Without NVML, nothing heals or settles.
+    // Without NVML nothing heals, and the stored Xid that waited for the driver's word becomes a fault.
     let agent = Agent::start(&host, "nvml.enabled: false\ncaptures.enabled: false", &[]);
     agent.wait_for_source("fpga", "up");
     host.log("NVRM: Xid (PCI:0000:1a:00): 31, x");
@@ -57,12 +58,13 @@ fn reopen(state: &Value) -> (Value, Vec<String>) {
     agent.stop();
     let mut changed =
         losses(state, &serde_json::from_slice(&fs::read(host.path(STATE)).unwrap()).unwrap(), "");
-    changed.retain(|path| !path.starts_with("/boot/tallies/0/") && !path.contains("/boot/lastRecord"));
+    let expected = ["/boot/tallies/0/", "/boot/lastRecord", "/boot/suspicions"];
+    changed.retain(|path| !expected.iter().any(|it| path.contains(it)));
     (status, changed)
 }
 
 fn faults(status: &Value) -> Vec<Value> {
-    status["findings"].as_array().unwrap().iter().filter(|it| !it["id"].is_null()).cloned().collect()
+    status["findings"].as_array().unwrap().iter().filter(|it| it["action"] != "RestartJob").cloned().collect()
 }
 
 /// What `plimsoll check` makes of an agent that serves `status`: its exit code, and what it prints.
@@ -75,8 +77,9 @@ fn check_of(status: &Value, format: &str) -> (i32, String) {
             write!(&client, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
         }
     });
-    let (code, printed, _) =
-        outcome(plimsoll("check", &Host::plain()).args(["--support-listen", &address, "-o", format]));
+    let mut command = Command::new(built("plimsoll"));
+    command.env_clear().args(["check", "--host-root", status["hostRoot"].as_str().unwrap()]);
+    let (code, printed, _) = outcome(command.args(["--support-listen", &address, "-o", format]));
     (code, printed)
 }
 
@@ -85,7 +88,10 @@ fn the_released_state_file_gives_the_same_faults_and_is_written_back_whole() {
     let (status, changed) = reopen(&released_state());
     let then = faults(&Report::open(&released_capture()).json("snapshot.json"));
     assert_eq!(then.len(), 6);
-    assert_eq!(faults(&status), then);
+    let mut now = faults(&status);
+    let unconfirmed = now.remove(5);
+    assert_eq!([&unconfirmed["address"], &unconfirmed["reason"]], ["0000:7a:00.0", "Xid119"]);
+    assert_eq!(now, then);
     assert_eq!(changed, [""; 0]);
 }
 
@@ -98,7 +104,7 @@ fn a_fault_whose_reason_or_action_is_unknown_stands_and_an_unknown_check_keeps_i
     state["pump-fault"] = json!({"faults": [{"id": "f-1", "litres": 2}]});
     let (status, changed) = reopen(&state);
     let faults = faults(&status);
-    assert_eq!(faults.len(), 6);
+    assert_eq!(faults.len(), 7);
     assert_eq!([&faults[0]["reason"], &faults[2]["action"]], ["CoolantLeak", "DrainCoolant"]);
     assert_eq!(changed, [""; 0]);
 }
@@ -114,11 +120,12 @@ fn the_released_capture_is_served_unchanged_and_its_status_is_read_whole() {
     assert!(agent.support("GET", &format!("/v1/reports/{CAPTURE}"), &[]).body == released_capture());
 
     let capture = agent.capture(CAPTURE);
-    let status = capture.json("snapshot.json");
+    let mut status = capture.json("snapshot.json");
+    status["hostRoot"] = json!(host.root());
     let (code, printed) = check_of(&status, "json");
     assert_eq!((code, losses(&status, &serde_json::from_str(&printed).unwrap(), "")), (1, Vec::new()));
-    let (_, table) = check_of(&status, "text");
-    for fact in ["Xid 79, it fell off the bus", "NVIDIA H100 80GB HBM3", "catfatal_errors=0x200"] {
+    let (_, table) = check_of(&status, "table");
+    for fact in ["it fell off the bus", "NVIDIA H100 80GB HBM3", "catfatal_errors=0x200"] {
         assert!(table.contains(fact), "{table}");
     }
 }
@@ -126,6 +133,8 @@ fn the_released_capture_is_served_unchanged_and_its_status_is_read_whole() {
 #[test]
 fn check_shows_a_check_that_only_the_agent_has() {
     let mut status = Report::open(&released_capture()).json("snapshot.json");
+    let host = Host::plain();
+    status["hostRoot"] = json!(host.root());
     status["verdicts"][3]["check"] = json!("pump-fault");
     status["verdicts"][3]["action"] = json!("DrainCoolant");
     status["findings"][0]["check"] = json!("pump-fault");
@@ -134,5 +143,5 @@ fn check_shows_a_check_that_only_the_agent_has() {
     status["pumps"] = json!([1, 2]);
     let (code, printed) = check_of(&status, "json");
     assert_eq!((code, losses(&status, &serde_json::from_str(&printed).unwrap(), "")), (1, Vec::new()));
-    assert!(check_of(&status, "text").1.contains("PROBLEM: pump-fault"));
+    assert!(check_of(&status, "table").1.contains("PROBLEM: pump-fault"));
 }
