@@ -28,11 +28,11 @@ pub(super) fn headline(status: &Status) -> String {
 }
 
 fn verdicts(status: &Status) -> Table {
+    let down = listed_as_down(status);
     let rows = status.verdicts.iter().map(|verdict| {
         let state =
             if verdict.state == State::Problem { PROBLEM.to_owned() } else { verdict.state.to_string() };
-        let down = status.sources.health().find(|(_, health)| health.reason() == Some(&verdict.message));
-        let why = down
+        let why = (down.iter().find(|(_, reason)| *reason == verdict.message))
             .map_or_else(|| verdict.message.clone(), |(name, _)| format!("{name} is unavailable; see below"));
         [verdict.check.to_string(), state, why]
     });
@@ -107,14 +107,19 @@ fn plain_row(device: &PciDevice) -> DeviceRow {
     }
 }
 
-fn unavailable(status: &Status) -> Table {
+/// The sources that the table of unavailable ones lists, each with its reason.
+fn listed_as_down(status: &Status) -> Vec<(&str, &str)> {
     let sources = checks::sources().unwrap_or_default();
     let is_listed = |&(name, health): &(&str, Health<'_>)| {
         let known = sources.iter().find(|source| source.name == name);
         !matches!(health, Health::Absent(_)) || known.is_none_or(|source| is_missed(source, status))
     };
     let down = status.sources.health().filter(is_listed);
-    let down = down.filter_map(|(name, health)| Some([name.to_owned(), health.reason()?.to_owned()]));
+    down.filter_map(|(name, health)| Some((name, health.reason()?))).collect()
+}
+
+fn unavailable(status: &Status) -> Table {
+    let down = listed_as_down(status).into_iter().map(|(name, why)| [name.to_owned(), why.to_owned()]);
     let gaps = checks::gaps(&status.sources).into_iter().map(|(name, why)| [name.to_owned(), why]);
     Table::new("Sources that are unavailable", ["UNAVAILABLE", "WHY"], down.chain(gaps))
 }
