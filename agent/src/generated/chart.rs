@@ -1,7 +1,10 @@
-//! What the chart's admission policies let an agent write.
+//! What the chart needs to know of the checks.
 
 use super::{NOTICE, assert_current};
-use crate::{checks, model::keys::LabelKey};
+use crate::{
+    checks,
+    model::{Lifecycle, keys::LabelKey},
+};
 
 #[test]
 fn the_charts_allow_lists_are_current() {
@@ -13,11 +16,14 @@ fn the_charts_allow_lists_are_current() {
         LabelKey::Exact(key) => key.replace('.', "[.]"),
         LabelKey::WithId(prefix) => prefix.replace('.', "[.]") + "[0-9a-fA-F]*",
     };
+    let faults = checks::specs().filter(|spec| matches!(spec.lifecycle, Lifecycle::Fault));
     let lists = [
         format!("# All that an agent owns on its Node. {NOTICE}\n"),
         list("taintKeys", checks::specs().map(|spec| spec.taint_key()).collect()),
         list("conditionTypes", checks::specs().map(|spec| spec.condition.to_owned()).collect()),
         list("labelPatterns", checks::label_keys().map(pattern).collect()),
+        "# The pressure-only profile switches these off.\n".to_owned(),
+        list("faultChecks", faults.map(|spec| spec.id.to_owned()).collect()),
     ];
     assert_current("deploy/helm/plimsoll/files/checks.yaml", &lists.concat());
 }

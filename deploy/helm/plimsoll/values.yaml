@@ -7,7 +7,7 @@ image:
 imagePullSecrets: []
 
 # full is privileged, and sees the GPUs. pressure-only has no privilege and no capability, mounts only
-# the cgroup tree and the pods' log folder, and has no GPU or FPGA check.
+# the cgroup tree and the pods' log folder, and has only the contention checks.
 profile: full
 
 # observe writes nothing to the Node, conditions writes all but taints, and taints writes all.

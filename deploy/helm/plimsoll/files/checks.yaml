@@ -23,3 +23,7 @@ labelPatterns:
   - plimsoll/fpga[.]count
   - plimsoll/fpga[.]interface[.][0-9a-fA-F]*
   - plimsoll/fpga[.]afu[.][0-9a-fA-F]*
+# The pressure-only profile switches these off.
+faultChecks:
+  - gpu-fault
+  - fpga-fault

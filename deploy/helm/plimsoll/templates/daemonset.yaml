@@ -75,10 +75,10 @@ spec:
             # A container's own /proc has the whole node's pressure, but it can reach no GPU.
             - name: PLIMSOLL_NVML_ENABLED
               value: "false"
-            - name: PLIMSOLL_CHECKS_GPU_FAULT_ENABLED
+            {{- range (.Files.Get "files/checks.yaml" | fromYaml).faultChecks }}
+            - name: PLIMSOLL_CHECKS_{{ . | upper | replace "-" "_" }}_ENABLED
               value: "false"
-            - name: PLIMSOLL_CHECKS_FPGA_FAULT_ENABLED
-              value: "false"
+            {{- end }}
             {{- end }}
             - name: PLIMSOLL_LISTEN
               value: ":{{ .Values.metrics.port }}"

@@ -46,7 +46,9 @@ fn pressure_only_then_full_and_an_uninstall_that_also_clears_a_dead_node() {
         !metrics.lines().any(|line| line.starts_with("plimsoll_source_failed") && line.ends_with(" 1")),
         "{metrics}"
     );
-    assert!(NODE.condition("GPUFault").is_null());
+    assert!(
+        condition_types().iter().all(|name| name.ends_with("Contention") || NODE.condition(name).is_null())
+    );
     kubectl("delete pods busy-a busy-b busy-c");
 
     release.upgrade(&values("full"));
