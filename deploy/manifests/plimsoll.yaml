@@ -425,9 +425,9 @@ spec:
     - name: node
       expression: request.userInfo.?extra["authentication.kubernetes.io/node-name"][0].orValue("")
     - name: taintKeys
-      expression: '["plimsoll/cpu-contention","plimsoll/memory-contention","plimsoll/io-contention","plimsoll/gpu-fault","plimsoll/fpga-fault"]'
+      expression: '["plimsoll/cpu-contention","plimsoll/memory-contention","plimsoll/io-contention","plimsoll/gpu-fault","plimsoll/fpga-fault","plimsoll/memory-fault"]'
     - name: conditionTypes
-      expression: '["CPUContention","MemoryContention","IOContention","GPUFault","FPGAFault"]'
+      expression: '["CPUContention","MemoryContention","IOContention","GPUFault","FPGAFault","MemoryFault"]'
     - name: labelKeys
       expression: >-
         "^(plimsoll/hard-taint|plimsoll/gpu[.]present|plimsoll/gpu[.]count|plimsoll/gpu[.]product|plimsoll/gpu[.]memory-mib|plimsoll/gpu[.]driver-version|plimsoll/nvswitch[.]count|plimsoll/fpga[.]present|plimsoll/fpga[.]count|plimsoll/fpga[.]interface[.][0-9a-fA-F]*|plimsoll/fpga[.]afu[.][0-9a-fA-F]*)$"

@@ -26,4 +26,5 @@ list! {
     contention,
     nvidia,
     fpga,
+    memory,
 }

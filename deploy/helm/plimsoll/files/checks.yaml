@@ -5,12 +5,14 @@ taintKeys:
   - plimsoll/io-contention
   - plimsoll/gpu-fault
   - plimsoll/fpga-fault
+  - plimsoll/memory-fault
 conditionTypes:
   - CPUContention
   - MemoryContention
   - IOContention
   - GPUFault
   - FPGAFault
+  - MemoryFault
 labelPatterns:
   - plimsoll/hard-taint
   - plimsoll/gpu[.]present
@@ -27,3 +29,4 @@ labelPatterns:
 faultChecks:
   - gpu-fault
   - fpga-fault
+  - memory-fault

@@ -1,0 +1,89 @@
+//! Reads EDAC's counters from sysfs.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::{Reading, text::printable},
+    sources::host::HostPath,
+};
+
+const FOLDER: &str = "sys/devices/system/edac/mc";
+/// Of controllers, and of the DIMMs of one. Firmware's driver, `ghes_edac`, gives all DIMMs to one controller.
+const MAX_PARTS: usize = 1024;
+
+/// Since the driver was loaded, or its counters were reset. `None` if a counter could not be read.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(super) struct Errors {
+    pub(super) corrected: Option<u64>,
+    pub(super) uncorrected: Option<u64>,
+}
+
+/// A memory controller.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Controller {
+    /// Its folder, such as `mc0`.
+    pub(super) name: String,
+    /// For how long its counters have counted.
+    pub(super) seconds_since_reset: Option<u64>,
+    /// Those of its DIMMs, and those that the kernel could place on none.
+    pub(super) errors: Errors,
+    pub(super) dimms: Vec<Dimm>,
+}
+
+/// A DIMM, or one rank of it with a driver that counts by rank.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(super) struct Dimm {
+    /// Its folder, such as `dimm3` or `rank3`.
+    pub(super) name: String,
+    /// The slot's name on the board if firmware or an administrator gave it, and else the driver's own.
+    pub(super) label: Option<String>,
+    pub(super) errors: Errors,
+}
+
+pub(super) fn read(host: &HostPath) -> Reading<Vec<Controller>> {
+    let controllers = numbered(host, FOLDER, &["mc"]).and_then(|names| {
+        names.into_iter().map(|name| controller(host, name)).collect::<Result<Vec<_>, _>>()
+    });
+    match controllers {
+        Ok(none) if none.is_empty() => Reading::absent("no EDAC driver reports on this machine's memory"),
+        Ok(controllers) => Reading::up(controllers),
+        Err(why) => Reading::failed(why),
+    }
+}
+
+fn controller(host: &HostPath, name: String) -> Result<Controller, String> {
+    let path = format!("{FOLDER}/{name}");
+    let folder = host.join(&path).map_err(|error| host.describe(&path, error))?;
+    let number = |file: &str| folder.attribute(file).ok()?.parse().ok();
+    let errors = |prefix: &str| Errors {
+        corrected: number(&format!("{prefix}ce_count")),
+        uncorrected: number(&format!("{prefix}ue_count")),
+    };
+    // The total comes first, so that an error that happens meanwhile cannot seem to be on no DIMM.
+    let total = errors("");
+    let dimm = |name: String| Dimm {
+        label: (folder.attribute(&format!("{name}/dimm_label")).ok())
+            .map(|label| printable(&label))
+            .filter(|label| !label.is_empty()),
+        errors: errors(&format!("{name}/dimm_")),
+        name,
+    };
+    let dimms = numbered(host, &path, &["dimm", "rank"])?.into_iter().map(dimm).collect();
+    Ok(Controller { name, seconds_since_reset: number("seconds_since_reset"), errors: total, dimms })
+}
+
+/// The names in a folder that are one of `prefixes` and a number, by that number.
+fn numbered(host: &HostPath, path: &str, prefixes: &[&str]) -> Result<Vec<String>, String> {
+    let number = |name: &str| prefixes.iter().find_map(|it| name.strip_prefix(it)?.parse::<u32>().ok());
+    let mut names = host.list_sysfs(path)?.map(|(_, names)| names).unwrap_or_default();
+    names.retain(|name| number(name).is_some());
+    names.sort_by_key(|name| number(name));
+    if names.len() > MAX_PARTS {
+        return Err(host.describe(path, format!("it has more than the limit of {MAX_PARTS} parts")));
+    }
+    Ok(names)
+}

@@ -1,0 +1,195 @@
+//! An uncorrected error is a fault. Corrected ones are a warning, by their rate on one DIMM.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    fmt,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    CONTROLLERS, SPEC,
+    read::{Controller, Dimm},
+    settings::MemorySettings,
+};
+use crate::{
+    engine::{
+        Assessment, Cause, Conclusion, Context, Ends, FaultRule, Ledger, LogLine, Observation, Part, Reason,
+        Warning,
+    },
+    model::{Action, Component, Health, Reading, Spec},
+};
+
+const DAY: Duration = Duration::from_hours(24);
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub(super) enum Symptom {
+    UncorrectedError,
+}
+
+impl fmt::Display for Symptom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl Reason for Symptom {
+    fn is_event(self) -> bool {
+        true
+    }
+
+    /// EDAC gives no serial number, so a reboot is the only sign that a DIMM may have been replaced.
+    fn ends(self, _: Action) -> Ends {
+        Ends::Reboot
+    }
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct Memory {
+    /// Each component's counter as last read, unless it was zero. Only a rise raises a fault, so one that was
+    /// acknowledged stays away until the next error.
+    uncorrected: BTreeMap<String, u64>,
+}
+
+#[derive(Default)]
+pub(super) struct MemoryRule {
+    memory: Memory,
+    corrected: BTreeMap<Component, RecentErrors>,
+}
+
+impl FaultRule for MemoryRule {
+    type Reason = Symptom;
+    type Memory = Memory;
+
+    const SPEC: &'static Spec = &SPEC;
+
+    fn new(memory: Memory) -> Self {
+        Self { memory, ..Self::default() }
+    }
+
+    fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    fn assess(
+        &mut self,
+        ledger: &mut Ledger<Symptom>,
+        _: &[LogLine<'_>],
+        context: &Context<'_>,
+    ) -> Assessment {
+        let edac = context.sources.get(CONTROLLERS);
+        let counters: Vec<(Part, Option<u64>)> = edac.items().iter().flat_map(uncorrected).collect();
+        for (part, count) in &counters {
+            if count.is_some_and(|count| self.has_new_errors(&part.component, count)) {
+                let cause =
+                    Cause::new(Symptom::UncorrectedError, Action::Replace, "it had an uncorrected error");
+                ledger.raise(part, cause, &[], context.now.time);
+            }
+        }
+        if !context.settings.check(&SPEC).enabled {
+            // So that its faults come back when it is enabled again.
+            self.memory.uncorrected.clear();
+        }
+
+        let faulty: Vec<Component> = ledger.faults().iter().map(|fault| fault.component.clone()).collect();
+        for component in faulty {
+            // One that is no longer listed has been taken out.
+            let counter = counters.iter().find(|(part, _)| part.component == component);
+            let works = edac.is_conclusive() && counter.is_none_or(|(_, count)| *count == Some(0));
+            ledger.heal(&component, &Observation { works, ..Observation::default() });
+        }
+        Assessment { warnings: self.warnings(context), ..conclude(edac, &counters).into() }
+    }
+}
+
+impl MemoryRule {
+    fn has_new_errors(&mut self, component: &Component, count: u64) -> bool {
+        let known = &mut self.memory.uncorrected;
+        let before = match count {
+            0 => known.remove(&component.to_string()),
+            _ => known.insert(component.to_string(), count),
+        };
+        increase(before.unwrap_or(0), count) > 0
+    }
+
+    fn warnings(&mut self, context: &Context<'_>) -> Vec<Warning> {
+        let limit = context.settings.group::<MemorySettings>().memory.corrected_errors_per_day;
+        let mut warnings = Vec::new();
+        for controller in context.sources.get(CONTROLLERS).items() {
+            for dimm in &controller.dimms {
+                let Some(count) = dimm.errors.corrected else { continue };
+                let (part, now) = (part(controller, dimm), context.now.uptime);
+                let recent = (self.corrected.entry(part.component.clone()))
+                    .or_insert_with(|| RecentErrors::first(count, controller.seconds_since_reset, now));
+                if recent.within_a_day(count, now, limit) >= limit as u64 {
+                    let text = format!("it had {limit} or more corrected errors within a day");
+                    warnings.push(Warning::new(part, "CorrectedErrors", text));
+                }
+            }
+        }
+        warnings
+    }
+}
+
+/// The corrected errors of one DIMM.
+struct RecentErrors {
+    /// The counter, as last read.
+    count: u64,
+    /// Its increases, each with the uptime at which it is a day old.
+    increases: VecDeque<(Duration, u64)>,
+}
+
+impl RecentErrors {
+    /// Errors from before the first reading are taken to be as old as the counter.
+    fn first(count: u64, seconds_since_reset: Option<u64>, now: Duration) -> Self {
+        let left = DAY.saturating_sub(seconds_since_reset.map_or(DAY, Duration::from_secs));
+        Self { count, increases: VecDeque::from([(now + left, count)]) }
+    }
+
+    /// Takes the counter's new value. It keeps no more increases than it takes to reach `limit`.
+    fn within_a_day(&mut self, count: u64, now: Duration, limit: usize) -> u64 {
+        self.increases.push_back((now + DAY, increase(self.count, count)));
+        self.count = count;
+        self.increases.retain(|&(expires, errors)| expires > now && errors > 0);
+        self.increases.drain(..self.increases.len().saturating_sub(limit));
+        self.increases.iter().fold(0, |sum, &(_, errors)| sum.saturating_add(errors))
+    }
+}
+
+/// A counter that has dropped was reset, so all that it shows is new.
+fn increase(before: u64, now: u64) -> u64 {
+    now.checked_sub(before).unwrap_or(now)
+}
+
+fn part(controller: &Controller, dimm: &Dimm) -> Part {
+    let place = format!("{}/{}", controller.name, dimm.name);
+    let name = dimm.label.as_ref().map_or(format!("DIMM {place}"), |label| format!("DIMM {label} ({place})"));
+    Part::new(place.into(), name)
+}
+
+/// The uncorrected errors of each DIMM, and those of none. `ue_noinfo_count` would not do for the latter,
+/// since it leaves out the errors of which the kernel knows only the channel.
+fn uncorrected(controller: &Controller) -> impl Iterator<Item = (Part, Option<u64>)> {
+    let rest = (controller.dimms.iter()).fold(controller.errors.uncorrected, |rest, dimm| {
+        Some(rest?.saturating_sub(dimm.errors.uncorrected?))
+    });
+    let name = format!("an unidentified DIMM of the memory controller {}", controller.name);
+    let dimms = controller.dimms.iter().map(|dimm| (part(controller, dimm), dimm.errors.uncorrected));
+    dimms.chain([(Part::new(controller.name.clone().into(), name), rest)])
+}
+
+fn conclude(edac: &Reading<Vec<Controller>>, counters: &[(Part, Option<u64>)]) -> Conclusion {
+    let dimms: usize = edac.items().iter().map(|controller| controller.dimms.len()).sum();
+    match (edac.health(), counters.iter().find(|(_, count)| count.is_none())) {
+        (Health::Pending, _) => Conclusion::Pending,
+        (Health::Absent(why), _) => Conclusion::NoDevice(why.to_owned()),
+        (Health::Failed(why), _) => Conclusion::Unknown(why.to_owned()),
+        (Health::Up, Some((part, _))) => Conclusion::Unknown(format!(
+            "EDAC's count of uncorrected errors for {} cannot be read",
+            part.component
+        )),
+        (Health::Up, None) => Conclusion::Healthy(format!("no fault on {dimms} DIMM(s)")),
+    }
+}
