@@ -44,8 +44,7 @@ impl View for KernelErrors {
                 ([("address", device.address.to_string()), ("severity", severity.clone())], count as f64)
             })
         });
-        Family("plimsoll_pci_aer_errors", "PCIe errors that a GPU or NVSwitch has reported.")
-            .counters(out, errors)?;
+        Family("plimsoll_pci_aer_errors", "PCIe errors that a device has reported.").counters(out, errors)?;
 
         let lost = status.sources.get(KMSG).data().map(|log| ([("", ""); 0], log.lost_records as f64));
         Family(

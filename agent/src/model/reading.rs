@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// What a source last gave. Cloning one is cheap.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline))]
 #[serde(rename_all = "lowercase", tag = "state")]
 pub(crate) enum Reading<T> {
     /// Not read yet.

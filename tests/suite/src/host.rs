@@ -17,6 +17,7 @@ pub const OPAE_INTERFACE: &str = "69528db6eb31577a8c3668f9faa081f6";
 pub const DFL_ENGINE: &str = "sys/class/fpga_region/region0/dfl-fme.0";
 pub const DFL_PORT: &str = "sys/class/fpga_region/region0/dfl-port.0";
 pub const OPAE_ENGINE: &str = "sys/class/fpga/intel-fpga-dev.0/intel-fpga-fme.0";
+const EDAC: &str = "sys/devices/system/edac/mc/mc0";
 pub const AFU: &str = "d8424dc4a4a3c413f89e433683f9040b";
 
 pub struct Host {
@@ -165,6 +166,15 @@ impl Host {
         // In one step, and to a new place, since the address may have been used before.
         let gone = tempfile::tempdir_in(self.root()).unwrap();
         fs::rename(self.path(&Self::device(address)), gone.path().join("device")).unwrap();
+    }
+
+    /// Gives `mc0/dimm1` these counts of errors. The first call adds that controller, with two DIMMs.
+    pub fn count_memory_errors(&self, corrected: u64, uncorrected: u64) {
+        let counts = |prefix: &str| format!("{prefix}ce_count={corrected} {prefix}ue_count={uncorrected}");
+        let fixed = "seconds_since_reset=604800 dimm0/dimm_ce_count=0 dimm0/dimm_ue_count=0 dimm0/dimm_label=A1 \
+                     dimm1/dimm_label=B1";
+        // In this order, no reader finds an error that is on no DIMM.
+        self.write_each(EDAC, &format!("{fixed} {} {}", counts("dimm1/dimm_"), counts("")));
     }
 
     /// `files` are words of the form `path=contents`.

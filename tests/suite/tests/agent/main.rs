@@ -13,6 +13,7 @@ mod isolation;
 mod lifecycle;
 mod listeners;
 mod manual;
+mod memory;
 mod metrics;
 mod nvml;
 mod pods;

@@ -17,6 +17,7 @@ const PATHS: &[(&str, &str)] = &[
     ("nvml", "run/nvidia"),
     ("kmsg", "dev/kmsg"),
     ("kubelet", "var/lib/kubelet"),
+    ("edac", "sys/devices/system/edac"),
 ];
 
 fn states(status: &Value) -> BTreeMap<String, Value> {
@@ -37,6 +38,8 @@ fn fails_alone(source: &str, path: &str) {
     let (host, nvml) = Host::accelerated();
     let agent = settled(&host);
     let healthy = states(&agent.status());
+    let untested = healthy.keys().filter(|name| !PATHS.iter().any(|(source, _)| source == name));
+    assert!(untested.eq(["node"]), "every source but the Node needs a row in PATHS");
     let mut expected = healthy.clone();
     expected.insert(source.to_owned(), json!("failed"));
 

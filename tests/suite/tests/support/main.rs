@@ -3,6 +3,7 @@
 mod cleanup;
 mod cost;
 mod gather;
+mod memory;
 mod nodes;
 mod status;
 mod webhook;
