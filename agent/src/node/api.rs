@@ -15,65 +15,21 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
     runtime::watcher,
 };
-use serde_json::Value;
 use tower::{limit::RateLimitLayer, timeout::TimeoutLayer};
 
-use super::plan::Subresource;
-use crate::{
-    config::Settings,
-    model::{keys, text::printable_within},
+use super::{
+    error::{CallError, printable},
+    plan::{self, Subresource},
 };
+use crate::{config::Settings, model::keys};
 
-const DEADLINE: Duration = Duration::from_secs(10);
+pub(super) const DEADLINE: Duration = Duration::from_secs(10);
 pub(super) const COMPONENT: &str = "plimsoll";
 /// The API server takes Events about objects that have no namespace only here.
 const EVENT_NAMESPACE: &str = "default";
 const MAX_SLOTS: u32 = 500;
-/// An admission policy's own words come after a long preamble.
-const MAX_MESSAGE_LENGTH: usize = 512;
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum CallError {
-    #[error("it keeps changing under the agent")]
-    Conflict,
-    #[error("the watch has expired")]
-    Expired,
-    #[error("{0}")]
-    Other(String),
-}
-
-impl CallError {
-    pub(super) fn undone() -> Self {
-        Self::Other("the write was undone; check the admission webhooks".to_owned())
-    }
-}
-
-fn printable(text: &str) -> String {
-    printable_within(text, MAX_MESSAGE_LENGTH)
-}
-
-impl From<kube::Error> for CallError {
-    fn from(error: kube::Error) -> Self {
-        let why = match error {
-            kube::Error::Api(status) if status.code == 409 => return Self::Conflict,
-            kube::Error::Api(status) if status.code == 410 => return Self::Expired,
-            kube::Error::Api(status) if status.code == 401 => {
-                "the API server does not accept the agent's credentials; check its token".to_owned()
-            }
-            kube::Error::Service(error) if error.is::<tower::timeout::error::Elapsed>() => return late(),
-            kube::Error::Api(status) if status.code == 403 => {
-                format!("{}; check the agent's RBAC", printable(&status.message))
-            }
-            kube::Error::Api(status) => printable(&status.message),
-            other => {
-                let cause = printable(&anyhow::Error::new(other).root_cause().to_string());
-                format!("{cause}; check that the API server can be reached")
-            }
-        };
-        Self::Other(why)
-    }
-}
-
+/// A client for the agent's own Node, its Events and the slots.
 pub(crate) struct NodeApi {
     pub(super) name: String,
     pub(super) namespace: String,
@@ -99,24 +55,28 @@ pub(crate) async fn connect(kubeconfig: Option<&Path>, namespace: Option<&str>) 
     // kube's own retries begin after 5 ms, and hide from the agent that an earlier try may have landed.
     config.default_retry = false;
     // The last defence against any loop, such as a proxy that ends every watch at once.
-    let pace = RateLimitLayer::new(10, Duration::from_secs(2));
+    let rate_limit = RateLimitLayer::new(10, Duration::from_secs(2));
     // This also bounds the start of each watch, which kube would wait minutes for.
     let deadline = TimeoutLayer::new(DEADLINE);
-    Ok(ClientBuilder::try_from(config)?.with_layer(&deadline).with_layer(&pace).build())
+    Ok(ClientBuilder::try_from(config)?.with_layer(&deadline).with_layer(&rate_limit).build())
 }
 
 impl NodeApi {
     pub(crate) async fn new(name: &str, settings: &Settings) -> anyhow::Result<Self> {
         let client = connect(settings.kubeconfig.as_deref(), settings.namespace.as_deref()).await?;
+        Ok(Self::with_client(name, client, settings))
+    }
+
+    pub(super) fn with_client(name: &str, client: Client, settings: &Settings) -> Self {
         let namespace = client.default_namespace().to_owned();
-        Ok(Self {
+        Self {
             name: name.to_owned(),
             events: Api::namespaced(client.clone(), EVENT_NAMESPACE),
             slots: Api::namespaced(client.clone(), &namespace),
             slot_selector: format!("{}={}", keys::SLOTS_LABEL, settings.taints.slots),
             nodes: Api::all(client),
             namespace,
-        })
+        }
     }
 
     /// After `pause`, the Node whenever it changes, or `None` if there is none.
@@ -137,8 +97,9 @@ impl NodeApi {
         stream::once(async move {
             tokio::time::sleep(pause).await;
             let mut updates = Box::pin(updates);
-            let listed =
-                tokio::time::timeout(DEADLINE, updates.next()).await.unwrap_or_else(|_| Some(Err(late())));
+            let listed = tokio::time::timeout(DEADLINE, updates.next())
+                .await
+                .unwrap_or_else(|_| Some(Err(CallError::timed_out())));
             stream::iter(listed).chain(updates)
         })
         .flatten()
@@ -170,14 +131,12 @@ impl NodeApi {
         .await
     }
 
-    pub(super) async fn patch(&self, subresource: Subresource, patch: &Value) -> Result<Node, CallError> {
+    pub(super) async fn patch(&self, patch: &plan::Patch) -> Result<Node, CallError> {
         let params = PatchParams { field_manager: Some(COMPONENT.to_owned()), ..PatchParams::default() };
-        let patch = Patch::Strategic(patch);
-        match subresource {
-            Subresource::None => within_deadline(self.nodes.patch(&self.name, &params, &patch)).await,
-            Subresource::Status => {
-                within_deadline(self.nodes.patch_status(&self.name, &params, &patch)).await
-            }
+        let body = Patch::Strategic(&patch.body);
+        match patch.subresource {
+            Subresource::None => within_deadline(self.nodes.patch(&self.name, &params, &body)).await,
+            Subresource::Status => within_deadline(self.nodes.patch_status(&self.name, &params, &body)).await,
         }
     }
 
@@ -206,9 +165,5 @@ impl NodeApi {
 }
 
 pub(super) async fn within_deadline<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
-    Ok(tokio::time::timeout(DEADLINE, call).await.map_err(|_| late())??)
-}
-
-fn late() -> CallError {
-    CallError::Other(format!("the API server gave no answer within {}s", DEADLINE.as_secs()))
+    Ok(tokio::time::timeout(DEADLINE, call).await.map_err(|_| CallError::timed_out())??)
 }

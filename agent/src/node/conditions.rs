@@ -1,13 +1,13 @@
-//! Plans the Node's conditions, and the Events that tell of their changes.
+//! Plans the Node's conditions, and the Events for their changes.
 
+use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{Node, NodeCondition},
     apimachinery::pkg::apis::meta::v1::Time,
 };
-use kube::ResourceExt;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::plan::{Change, Goal, Notice, Subresource};
+use super::plan::{Change, Edit, NewEvent, PlanInputs};
 use crate::{
     checks,
     model::{Mode, Spec, State, Verdict},
@@ -23,89 +23,84 @@ pub(super) fn raised<'a>(node: &'a Node, check: &Spec) -> Option<&'a NodeConditi
     find(node, check).filter(|condition| condition.status == "True")
 }
 
+/// The Node's conditions that belong to this release's checks.
 pub(super) fn ours(node: &Node) -> impl Iterator<Item = &NodeCondition> {
     checks::specs().filter_map(|check| find(node, check))
 }
 
-/// A contention message is written only with its status or reason. Any write is a heartbeat for all of them.
-pub(super) fn plan(node: &Node, goal: &Goal<'_>) -> Option<Change> {
-    let (mut entries, mut log, mut notices) = (Vec::new(), Vec::new(), Vec::new());
-    let mut is_heartbeat_due = false;
-    for check in checks::specs() {
-        let (name, current) = (check.condition, find(node, check));
-        let Some(verdict) = goal.status.verdict(check.id).filter(|_| goal.mode(node) != Mode::Observe) else {
-            if current.is_some() {
-                entries.push(json!({"type": name, "$patch": "delete"}));
-                log.push(format!("removed the condition {name}"));
-            }
-            continue;
-        };
-        if !verdict.is_reached() {
-            entries.extend(current.map(|current| beat(current, Time(goal.now))));
-            continue;
-        }
-        let wanted = match verdict.state {
-            State::Problem => "True",
-            State::Ok => "False",
-            State::Unknown => "Unknown",
-        };
-        let unchanged = current.filter(|current| current.status == wanted);
-        // The message of a fault names each one and its id, and changes only with them.
-        let lists_faults = check.has_faults() && verdict.state == State::Problem;
-        let is_current = |current: &&NodeCondition| {
-            current.reason.as_ref() == Some(&verdict.reason)
-                && (!lists_faults || current.message.as_ref() == Some(&verdict.message))
-        };
-        if let Some(current) = unchanged.filter(is_current) {
-            is_heartbeat_due |= needs_heartbeat(current, goal);
-            entries.push(beat(current, Time(goal.now)));
-            continue;
-        }
-        let since = unchanged.and_then(|current| current.last_transition_time.clone());
-        entries.push(json!(NodeCondition {
-            type_: name.to_owned(),
-            status: wanted.to_owned(),
-            reason: Some(verdict.reason.clone()),
-            message: Some(verdict.message.clone()),
-            last_heartbeat_time: Some(Time(goal.now)),
-            last_transition_time: since.or(Some(Time(goal.now))),
-        }));
-        log.push(format!("set the condition {name} to {wanted}"));
-        notices.extend(notice(check, verdict, raised(node, check).is_some()));
+/// Every condition that stays as it is gets a heartbeat, so that any write renews them all.
+pub(super) fn plan(node: &Node, inputs: &PlanInputs<'_>) -> Vec<Edit> {
+    checks::specs().filter_map(|check| plan_check(node, inputs, check)).collect()
+}
+
+fn plan_check(node: &Node, inputs: &PlanInputs<'_>, check: &'static Spec) -> Option<Edit> {
+    let name = check.condition;
+    let current = find(node, check);
+    let edit = |change| Edit {
+        key: check.id.to_owned(),
+        bucket: check.id,
+        change,
+        is_due: true,
+        log: Vec::new(),
+        event: None,
+    };
+    let Some(verdict) = inputs.status.verdict(check.id).filter(|_| inputs.mode(node) != Mode::Observe) else {
+        let removal = Change::Condition(json!({"type": name, "$patch": "delete"}));
+        return current.map(|_| Edit { log: vec![format!("removed the condition {name}")], ..edit(removal) });
+    };
+    if !verdict.is_reached() {
+        return current.map(|current| Edit { is_due: false, ..edit(heartbeat(current, inputs.now)) });
     }
-    (is_heartbeat_due || !log.is_empty()).then(|| Change {
-        subresource: Subresource::Status,
-        patch: patch(node, &entries),
-        log,
-        notices,
+    let status = match verdict.state {
+        State::Problem => "True",
+        State::Ok => "False",
+        State::Unknown => "Unknown",
+    };
+    let with_same_status = current.filter(|current| current.status == status);
+    if let Some(current) = with_same_status.filter(|current| is_up_to_date(current, check, verdict)) {
+        return Some(Edit {
+            is_due: needs_heartbeat(current, inputs),
+            ..edit(heartbeat(current, inputs.now))
+        });
+    }
+    let since = with_same_status.and_then(|current| current.last_transition_time.clone());
+    let condition = NodeCondition {
+        type_: name.to_owned(),
+        status: status.to_owned(),
+        reason: Some(verdict.reason.clone()),
+        message: Some(verdict.message.clone()),
+        last_heartbeat_time: Some(Time(inputs.now)),
+        last_transition_time: since.or(Some(Time(inputs.now))),
+    };
+    Some(Edit {
+        log: vec![format!("set the condition {name} to {status}")],
+        event: event(check, verdict, raised(node, check).is_some()),
+        ..edit(Change::Condition(json!(condition)))
     })
 }
 
-/// The age is the Node's own, so that restarts neither add heartbeats nor put them off.
-fn needs_heartbeat(condition: &NodeCondition, goal: &Goal<'_>) -> bool {
+/// Whether the reason and the message can stay. Only a message that lists faults is compared: it changes only
+/// with them, while the others hold figures that change all the time.
+fn is_up_to_date(condition: &NodeCondition, check: &Spec, verdict: &Verdict) -> bool {
+    let lists_faults = check.has_faults() && verdict.state == State::Problem;
+    condition.reason.as_ref() == Some(&verdict.reason)
+        && (!lists_faults || condition.message.as_ref() == Some(&verdict.message))
+}
+
+/// Goes by the time on the Node, so that restarts neither add heartbeats nor put them off.
+fn needs_heartbeat(condition: &NodeCondition, inputs: &PlanInputs<'_>) -> bool {
     let age =
-        condition.last_heartbeat_time.as_ref().map(|time| goal.now.duration_since(time.0).unsigned_abs());
-    goal.heartbeat.is_some_and(|due_at| age.is_none_or(|age| age >= due_at))
+        condition.last_heartbeat_time.as_ref().map(|time| inputs.now.duration_since(time.0).unsigned_abs());
+    inputs.heartbeat_age.is_some_and(|due_at| age.is_none_or(|age| age >= due_at))
 }
 
-fn beat(condition: &NodeCondition, now: Time) -> Value {
-    json!({"type": condition.type_, "lastHeartbeatTime": now})
+/// A change to nothing but the condition's `lastHeartbeatTime`.
+pub(super) fn heartbeat(condition: &NodeCondition, now: Timestamp) -> Change {
+    Change::Condition(json!({"type": condition.type_, "lastHeartbeatTime": Time(now)}))
 }
 
-fn patch(node: &Node, entries: &[Value]) -> Value {
-    let mut patch = json!({"metadata": {"resourceVersion": node.resource_version()}});
-    if let Some(patch) = patch.as_object_mut().filter(|_| !entries.is_empty()) {
-        patch.insert("status".to_owned(), json!({"conditions": entries}));
-    }
-    patch
-}
-
-/// A guarded patch of the Node's `status` that changes only the heartbeats.
-pub(super) fn heartbeat(node: &Node, now: jiff::Timestamp) -> Value {
-    patch(node, &ours(node).map(|condition| beat(condition, Time(now))).collect::<Vec<_>>())
-}
-
-fn notice(check: &'static Spec, verdict: &Verdict, was_raised: bool) -> Option<Notice> {
+/// The Event for a change of the condition, if a problem begins or ends or its faults change.
+fn event(check: &'static Spec, verdict: &Verdict, was_raised: bool) -> Option<NewEvent> {
     let suffix = match (was_raised, verdict.state) {
         (false, State::Problem) => "",
         (true, State::Problem) if check.has_faults() => "",
@@ -113,7 +108,7 @@ fn notice(check: &'static Spec, verdict: &Verdict, was_raised: bool) -> Option<N
         (true, State::Unknown) => "Unknown",
         _ => return None,
     };
-    Some(Notice {
+    Some(NewEvent {
         check,
         is_warning: verdict.state != State::Ok,
         reason: format!("{}{suffix}", check.condition),
@@ -121,7 +116,7 @@ fn notice(check: &'static Spec, verdict: &Verdict, was_raised: bool) -> Option<N
     })
 }
 
-/// Whether the condition that `notice` tells of is on the Node.
-pub(super) fn shows(node: &Node, notice: &Notice) -> bool {
-    find(node, notice.check).is_some_and(|condition| condition.message.as_ref() == Some(&notice.message))
+/// Whether the condition that `event` is about is on the Node.
+pub(super) fn shows(node: &Node, event: &NewEvent) -> bool {
+    find(node, event.check).is_some_and(|condition| condition.message.as_ref() == Some(&event.message))
 }

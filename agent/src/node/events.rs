@@ -11,38 +11,62 @@ use kube::{Resource, ResourceExt};
 
 use super::{
     api::{COMPONENT, NodeApi},
-    plan::Notice,
-    retry::{RateLimiter, Retry},
+    error::CallError,
+    plan::NewEvent,
+    retry::{RateLimiter, Refusals, Retry},
 };
 use crate::{
     checks,
-    model::{CaptureOutcome, Status},
+    model::{CaptureOutcome, NODE_NOT_READY, Status},
 };
 
 /// How long the API server keeps an Event, unless it is told otherwise.
 const REPEAT_WITHIN: SignedDuration = SignedDuration::from_hours(1);
+/// For each bucket.
 const MAX_REASONS: usize = 32;
+/// So that a backlog of Events does not hold up the next taint.
+const MAX_SENT_IN_A_PASS: usize = 4;
 const NOT_READY_REPORT: &str = "NodeNotReadyReport";
 const ONE_EVERY: Duration = Duration::from_secs(300);
+
+/// Events that share tokens. They are sent in this order.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum Bucket {
+    /// The changes of one check's condition, or the Node's turning NotReady.
+    Changes(&'static str),
+    /// One check's warnings. They are apart, so that jobs' own errors cannot use up what a fault needs.
+    Warnings(&'static str),
+}
 
 pub(super) struct Events {
     /// One for each reason, so the list is short however long the API server is away. The oldest is first.
     entries: Vec<Entry>,
-    limiter: RateLimiter,
+    limiter: RateLimiter<Bucket>,
     retry: Retry,
+    /// By the Events' reasons.
+    refusals: Refusals,
     /// The time of the last capture that has had an Event of its own.
-    told_of: Option<Timestamp>,
+    last_capture: Option<Timestamp>,
+    /// The ids of the standing warnings, which have had their Events.
+    known_warnings: Vec<String>,
 }
 
 struct Entry {
     event: Event,
-    /// Its message, before any word of a capture.
-    news: String,
-    /// Of its problem. A capture from before that is of another.
+    bucket: Bucket,
+    /// The message, without any sentence about a capture.
+    base_message: String,
+    /// When its problem began. A capture from before that is of another problem.
     onset: Option<Timestamp>,
     is_sent: bool,
-    /// Only the first sending takes from the limiter. Captures have a limit of their own.
+    /// Only the first sending takes a token. Captures have a limit of their own.
     took_token: bool,
+}
+
+impl Entry {
+    fn reason(&self) -> &str {
+        self.event.reason.as_deref().unwrap_or_default()
+    }
 }
 
 impl Events {
@@ -51,63 +75,136 @@ impl Events {
             entries: Vec::new(),
             limiter: RateLimiter::new(ONE_EVERY),
             retry: Retry::default(),
-            told_of: None,
+            refusals: Refusals::default(),
+            last_capture: None,
+            known_warnings: Vec::new(),
         }
     }
 
-    pub(super) fn add(&mut self, node: &Node, notice: Notice, now: Timestamp) {
-        self.record(node, &notice.reason, notice.is_warning, notice.message, now);
+    /// Queues the Event for a change of a condition.
+    pub(super) fn add(&mut self, node: &Node, event: NewEvent, now: Timestamp) {
+        self.queue(
+            node,
+            Bucket::Changes(event.check.id),
+            &event.reason,
+            event.is_warning,
+            event.message,
+            now,
+        );
     }
 
-    /// A problem's Event does not wait for its capture. It is amended once there is one, so it never promises any.
-    pub(super) fn refer_to(&mut self, node: &Node, capture: &CaptureOutcome, status: &Status) {
+    /// Queues an Event for each warning that is new.
+    pub(super) fn add_warnings(&mut self, node: &Node, status: &Status) {
+        for finding in status.warnings() {
+            if let Some(check) = checks::spec(&finding.check)
+                && !self.known_warnings.contains(&finding.id)
+            {
+                let reason = format!("{}{}", check.event_prefix(), finding.reason);
+                self.queue(
+                    node,
+                    Bucket::Warnings(check.id),
+                    &reason,
+                    true,
+                    finding.message.clone(),
+                    finding.since,
+                );
+            }
+        }
+        self.known_warnings = status.warnings().map(|finding| finding.id.clone()).collect();
+    }
+
+    /// Adds to a problem's Event how to get its capture. The Event is amended, so that it need not wait for one.
+    pub(super) fn add_capture(&mut self, node: &Node, capture: &CaptureOutcome, status: &Status) {
         let Some(check) = checks::spec(&capture.trigger) else {
-            if self.told_of.replace(capture.time) != Some(capture.time) {
+            if self.last_capture.replace(capture.time) != Some(capture.time) {
                 let message = format!("The Node turned NotReady. {}", capture.message);
-                self.record(node, NOT_READY_REPORT, true, message, capture.time);
+                self.queue(
+                    node,
+                    Bucket::Changes(NODE_NOT_READY),
+                    NOT_READY_REPORT,
+                    true,
+                    message,
+                    capture.time,
+                );
             }
             return;
         };
-        let is_of_problem = |entry: &&mut Entry| entry.event.reason.as_deref() == Some(check.condition);
-        if let Some(entry) = self.entries.iter_mut().find(is_of_problem) {
+        if let Some(entry) = self.entries.iter_mut().find(|entry| entry.reason() == check.condition) {
             entry.onset = entry.onset.max(status.onsets(check.id).into_iter().max());
             if entry.onset > Some(capture.time) {
                 return;
             }
-            let message = Some(format!("{}. {}", entry.news.trim_end_matches('.'), capture.message));
+            let message = Some(format!("{}. {}", entry.base_message.trim_end_matches('.'), capture.message));
             entry.is_sent &= entry.event.message == message;
             entry.event.message = message;
         }
     }
 
-    fn record(&mut self, node: &Node, reason: &str, is_warning: bool, news: String, now: Timestamp) {
-        let is_alike = |entry: &mut Entry| entry.event.reason.as_deref() == Some(reason);
-        let earlier = self.entries.extract_if(.., is_alike).last().map(|entry| entry.event).filter(|event| {
+    fn queue(
+        &mut self,
+        node: &Node,
+        bucket: Bucket,
+        reason: &str,
+        is_warning: bool,
+        message: String,
+        now: Timestamp,
+    ) {
+        let earlier = self.entries.extract_if(.., |entry| entry.reason() == reason).last();
+        let repeated = earlier.map(|entry| entry.event).filter(|event| {
             let is_recent = |time: &Time| now.duration_since(time.0) < REPEAT_WITHIN;
             event.involved_object.uid == node.metadata.uid
                 && event.last_timestamp.as_ref().is_some_and(is_recent)
         });
-        let mut event = earlier.unwrap_or_else(|| first(node, reason, is_warning, now));
+        let mut event = repeated.unwrap_or_else(|| first(node, reason, is_warning, now));
         event.count = Some(event.count.unwrap_or(0).saturating_add(1));
-        (event.message, event.last_timestamp) = (Some(news.clone()), Some(Time(now)));
-        self.entries.drain(..self.entries.len().saturating_sub(MAX_REASONS - 1));
-        self.entries.push(Entry { event, news, onset: None, is_sent: false, took_token: false });
+        event.message = Some(message.clone());
+        event.last_timestamp = Some(Time(now));
+        if self.entries.iter().filter(|entry| entry.bucket == bucket).count() >= MAX_REASONS
+            && let Some(oldest) = self.entries.iter().position(|entry| entry.bucket == bucket)
+        {
+            self.entries.remove(oldest);
+        }
+        self.entries.push(Entry {
+            event,
+            bucket,
+            base_message: message,
+            onset: None,
+            is_sent: false,
+            took_token: false,
+        });
     }
 
+    /// Sends the Events that are due. One that the API server refuses holds up no other.
     pub(super) async fn send(&mut self, api: &NodeApi) {
-        for entry in self.entries.iter_mut().filter(|entry| !entry.is_sent) {
-            if (self.limiter.is_empty() && !entry.took_token) || !self.retry.is_due() {
-                continue;
-            }
+        for _ in 0..MAX_SENT_IN_A_PASS {
+            let is_ready =
+                |entry: &Entry| !entry.is_sent && (entry.took_token || self.limiter.has_token(entry.bucket));
+            self.refusals
+                .retain(|reason| self.entries.iter().any(|it| it.reason() == reason && is_ready(it)));
+            let retried = self.refusals.next_due();
+            let is_due = |entry: &Entry| {
+                !self.refusals.contains(entry.reason()) || retried.as_deref() == Some(entry.reason())
+            };
+            let due = self.entries.iter_mut().filter(|entry| is_ready(entry) && is_due(entry));
+            let Some(entry) = due.min_by_key(|entry| entry.bucket).filter(|_| self.retry.is_due()) else {
+                return;
+            };
             match api.record(&entry.event).await {
                 Ok(()) => {
                     entry.is_sent = true;
-                    if !std::mem::replace(&mut entry.took_token, true) {
-                        self.limiter.take_token();
-                    }
-                    self.retry.succeeded();
+                    self.refusals.succeeded(entry.reason());
                 }
-                Err(error) => _ = self.retry.failed(format!("cannot record an Event: {error}")),
+                Err(CallError::Refused(why)) => self.refusals.failed(entry.reason(), why),
+                Err(error) => {
+                    self.retry.failed(format!("cannot record an Event: {error}"));
+                    return;
+                }
+            }
+            self.retry.succeeded();
+            // A refused Event takes a token too, so that the limit holds under a policy that refuses all.
+            if !entry.took_token {
+                entry.took_token = true;
+                self.limiter.take_token(entry.bucket);
             }
         }
     }
@@ -117,8 +214,9 @@ impl Events {
         self.retry.succeeded();
     }
 
-    pub(super) fn failure(&self) -> Option<&str> {
-        self.retry.failure()
+    pub(super) fn failure(&self) -> Option<String> {
+        let refused = || Some(format!("cannot record an Event for {}", self.refusals.describe()?));
+        self.retry.failure().map(str::to_owned).or_else(refused)
     }
 }
 
@@ -147,10 +245,15 @@ mod tests {
         let mut count_after = |uid: &str, minute: i64| {
             let mut node = Node::default();
             node.metadata.uid = Some(uid.to_owned());
-            let (reason, message) = ("CPUContention".to_owned(), format!("at {minute}"));
-            let notice =
-                Notice { check: checks::spec("cpu-contention").unwrap(), is_warning: true, reason, message };
-            events.add(&node, notice, Timestamp::from_second(minute * 60).unwrap());
+            let reason = "CPUContention".to_owned();
+            let message = format!("at {minute}");
+            let event = NewEvent {
+                check: checks::spec("cpu-contention").unwrap(),
+                is_warning: true,
+                reason,
+                message,
+            };
+            events.add(&node, event, Timestamp::from_second(minute * 60).unwrap());
             assert_eq!(events.entries.len(), 1);
             assert_eq!(events.entries[0].event.message, Some(format!("at {minute}")));
             events.entries[0].event.count.unwrap()

@@ -1,39 +1,49 @@
 //! Plans the Node's labels.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
-use serde_json::{Map, Value, json};
 
 use super::{
-    plan::{Change, Goal, Grant, Subresource},
+    plan::{Change, Edit, PlanInputs, SlotState},
     taints,
 };
 use crate::{
     checks,
-    model::{Mode, keys},
+    model::{
+        Mode,
+        keys::{HARD_TAINT, LabelKey},
+    },
     view::NodeLabels,
 };
 
-/// This patch is apart from the taints', so that a policy that refuses one lets the other by.
-pub(super) fn plan(node: &Node, goal: &Goal<'_>) -> Option<Change> {
+/// The label that guards the slot comes first, so that it is also the first to be sent alone.
+pub(super) fn plan(node: &Node, inputs: &PlanInputs<'_>) -> Vec<Edit> {
     let current = node.labels();
     let mut labels = NodeLabels::new(current);
-    if goal.mode(node) != Mode::Observe {
-        checks::views().for_each(|view| view.labels(&mut labels, &goal.status.sources));
+    if inputs.mode(node) != Mode::Observe {
+        checks::views().for_each(|view| view.labels(&mut labels, &inputs.status.sources));
     }
     let mut wanted = labels.wanted;
-    if goal.mode(node) == Mode::Taints && (goal.grant == Grant::Held || taints::has_hard(node)) {
-        wanted.insert(keys::HARD_TAINT.to_owned(), "true".to_owned());
+    if inputs.mode(node) == Mode::Taints && (inputs.slot == SlotState::Held || taints::has_hard(node)) {
+        wanted.insert(HARD_TAINT.to_owned(), "true".to_owned());
     }
-    let (mut entries, mut log) = (Map::new(), Vec::new());
-    for key in current.keys().filter(|key| checks::is_our_label(key) && !wanted.contains_key(*key)) {
-        entries.insert(key.clone(), Value::Null);
-        log.push(format!("removed the label {key}"));
-    }
-    for (key, value) in wanted.iter().filter(|&(key, value)| current.get(key) != Some(value)) {
-        entries.insert(key.clone(), json!(value));
-        log.push(format!("set the label {key}={value}"));
-    }
-    let patch = json!({"metadata": {"resourceVersion": node.resource_version(), "labels": entries}});
-    (!log.is_empty()).then_some(Change { subresource: Subresource::None, patch, log, notices: Vec::new() })
+    let keys: BTreeSet<&String> = current.keys().chain(wanted.keys()).collect();
+    let differing = keys.into_iter().filter(|&key| current.get(key) != wanted.get(key));
+    let mut edits: Vec<Edit> = differing.filter_map(|key| edit(key, wanted.get(key).cloned())).collect();
+    edits.sort_by_key(|edit| edit.key != HARD_TAINT);
+    edits
+}
+
+/// `None` for a label that the agent does not own.
+fn edit(key: &str, value: Option<String>) -> Option<Edit> {
+    let (LabelKey::Exact(bucket) | LabelKey::WithId(bucket)) =
+        checks::label_keys().find(|own| own.matches(key))?;
+    let line = match &value {
+        Some(value) => format!("set the label {key}={value}"),
+        None => format!("removed the label {key}"),
+    };
+    let change = Change::Label { key: key.to_owned(), value };
+    Some(Edit { key: key.to_owned(), bucket, change, is_due: true, log: vec![line], event: None })
 }

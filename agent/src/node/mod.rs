@@ -2,8 +2,12 @@
 
 mod api;
 mod conditions;
+mod error;
 mod events;
+mod field_writer;
+mod holders;
 mod labels;
+mod patcher;
 mod plan;
 mod retry;
 mod review;
@@ -25,9 +29,11 @@ use crate::{checks, model::Effect, sources::Handle};
 
 /// For an agent that has no Node: logs the taints that it would set and remove.
 pub(crate) async fn log_taints(agent: Handle) {
-    let (mut updates, mut effects) = (agent.status.clone(), BTreeMap::new());
+    let mut updates = agent.status.clone();
+    let mut effects = BTreeMap::new();
     while updates.changed().await.is_ok() {
-        let (status, settings) = (updates.borrow_and_update().clone(), agent.settings());
+        let status = updates.borrow_and_update().clone();
+        let settings = agent.settings();
         for spec in checks::specs() {
             let effect = if status.is_problem(spec.id) { settings.check(spec).effect } else { Effect::None };
             match effects.insert(spec.id, effect).unwrap_or(Effect::None) {

@@ -1,4 +1,4 @@
-//! What the planners share. They work out, without I/O, the patches that bring a Node in step with a status.
+//! What the planners share. They work out, without I/O, the edits that bring a Node in step with a status.
 //!
 //! `spec.taints` is an atomic list, so a patch must send all of it. Every patch therefore carries the
 //! resourceVersion that it was planned from, and fails rather than undo another writer's work.
@@ -6,9 +6,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::{
     config::Settings,
@@ -17,25 +17,25 @@ use crate::{
 
 /// What the agent knows of its slot in the budget for hard taints.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Grant {
+pub(super) enum SlotState {
     /// A hard taint that stands may stay, and no new one is set.
-    Unsure,
+    Unknown,
     Held,
-    Lacking,
+    NotHeld,
 }
 
 /// All that a patch is planned from, beside the Node.
 #[derive(Clone, Copy)]
-pub(super) struct Goal<'a> {
+pub(super) struct PlanInputs<'a> {
     pub(super) status: &'a Status,
     pub(super) settings: &'a Settings,
-    pub(super) grant: Grant,
+    pub(super) slot: SlotState,
     /// The age from which conditions are due a heartbeat, unless the agent has only just written them.
-    pub(super) heartbeat: Option<Duration>,
+    pub(super) heartbeat_age: Option<Duration>,
     pub(super) now: Timestamp,
 }
 
-impl Goal<'_> {
+impl PlanInputs<'_> {
     pub(super) fn mode(&self, node: &Node) -> Mode {
         mode(node, self.settings.mode).0
     }
@@ -48,30 +48,100 @@ pub(super) enum Subresource {
     Status,
 }
 
-/// A strategic merge patch, with what to log and to record once it has landed.
-pub(super) struct Change {
-    pub(super) subresource: Subresource,
-    pub(super) patch: Value,
+/// Lists the edits that one field of the Node needs.
+pub(super) type Planner = fn(&Node, &PlanInputs<'_>) -> Vec<Edit>;
+
+/// A change to one check's taint or condition, or to one label. It can be sent alone, or in a patch with others.
+#[derive(Debug)]
+pub(super) struct Edit {
+    /// The check's id, or the label's key. It is what an error names.
+    pub(super) key: String,
+    /// Whose tokens it takes: the check's id, or the label's key without any id in it.
+    pub(super) bucket: &'static str,
+    pub(super) change: Change,
+    /// False for a heartbeat that is not due, which is sent only along with other edits.
+    pub(super) is_due: bool,
+    /// What to log once it has landed.
     pub(super) log: Vec<String>,
-    pub(super) notices: Vec<Notice>,
+    /// What to record once it has landed.
+    pub(super) event: Option<NewEvent>,
+}
+
+#[derive(Debug)]
+pub(super) enum Change {
+    /// An entry for `status.conditions`, which is merged by type.
+    Condition(Value),
+    /// With no value, the label is removed.
+    Label { key: String, value: Option<String> },
+    /// The only taint to leave under this key.
+    Taint { key: String, taint: Option<Taint> },
+}
+
+/// A strategic merge patch, guarded by the Node's resourceVersion.
+pub(super) struct Patch {
+    pub(super) subresource: Subresource,
+    pub(super) body: Value,
+}
+
+impl Patch {
+    /// Conditions are in a subresource, so they cannot be mixed with other changes.
+    pub(super) fn new<'a>(node: &Node, changes: impl IntoIterator<Item = &'a Change>) -> Self {
+        let mut conditions = Vec::new();
+        let mut labels = Map::new();
+        let mut taints: Option<Vec<Taint>> = None;
+        for change in changes {
+            match change {
+                Change::Condition(entry) => conditions.push(entry),
+                Change::Label { key, value } => _ = labels.insert(key.clone(), json!(value)),
+                Change::Taint { key, taint } => {
+                    let list = taints.get_or_insert_with(|| taints_of(node).to_vec());
+                    list.retain(|other| other.key != *key || Some(other) == taint.as_ref());
+                    if !list.iter().any(|other| other.key == *key) {
+                        list.extend(taint.clone());
+                    }
+                }
+            }
+        }
+        let is_of_status = labels.is_empty() && taints.is_none();
+        let mut metadata = Map::from_iter([("resourceVersion".to_owned(), json!(node.resource_version()))]);
+        if !labels.is_empty() {
+            metadata.insert("labels".to_owned(), labels.into());
+        }
+        let mut body = Map::from_iter([("metadata".to_owned(), metadata.into())]);
+        if let Some(taints) = taints {
+            body.insert("spec".to_owned(), json!({"taints": taints}));
+        }
+        if !conditions.is_empty() {
+            body.insert("status".to_owned(), json!({"conditions": conditions}));
+        }
+        let subresource = if is_of_status { Subresource::Status } else { Subresource::None };
+        Self { subresource, body: body.into() }
+    }
+}
+
+/// All the Node's taints, whoever set them.
+pub(super) fn taints_of(node: &Node) -> &[Taint] {
+    node.spec.as_ref().and_then(|spec| spec.taints.as_deref()).unwrap_or_default()
 }
 
 /// The contents of an Event.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Notice {
+pub(super) struct NewEvent {
     pub(super) check: &'static Spec,
     pub(super) is_warning: bool,
     pub(super) reason: String,
     pub(super) message: String,
 }
 
-/// The Node's own label beats the setting. Whoever mistyped it may have meant to stop the taints.
-/// The text is a complaint about the label.
+/// The mode in force, and a warning for the log if the Node's label is no mode.
+///
+/// The label overrides the setting. A mistyped one stops the taints, since that may be what was meant.
 pub(super) fn mode(node: &Node, configured: Mode) -> (Mode, Option<String>) {
     let Some(label) = node.labels().get(keys::MODE_LABEL) else { return (configured, None) };
     if let Some(mode) = Mode::from_name(label) {
         return (mode, None);
     }
-    let (key, mode) = (keys::MODE_LABEL, configured.min(Mode::Conditions));
+    let key = keys::MODE_LABEL;
+    let mode = configured.min(Mode::Conditions);
     (mode, Some(format!("the label {key}={label} is not observe, conditions or taints; using {mode}")))
 }

@@ -6,10 +6,14 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Client, api::PostParams};
 
-use super::api::{COMPONENT, CallError, connect, within_deadline};
+use super::{
+    api::{COMPONENT, connect, within_deadline},
+    error::CallError,
+};
 use crate::{config::Settings, model::text::printable};
 
-/// Ours alone, so that a token which an agent is shown is of no use against the API server.
+/// The audience that a caller's token must have. It is ours alone, so that a token which an agent is shown
+/// is of no use against the API server.
 pub(crate) const AUDIENCE: &str = COMPONENT;
 
 pub(crate) enum Review {
@@ -20,7 +24,7 @@ pub(crate) enum Review {
 }
 
 pub(crate) struct Reviewer {
-    /// Apart from the Node's, so that no caller can use up the pace that a taint needs.
+    /// A client with its own rate limit, so that no caller can use up the requests that a taint needs.
     client: Client,
     node: String,
 }

@@ -6,7 +6,7 @@
 //!   guarded by a version before that write.
 //! - Time frees no slot. Only the end of the holder's Node does, and its taints end with it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -18,95 +18,86 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::{
-    api::{CallError, NodeApi},
+    api::NodeApi,
     conditions,
-    plan::{Grant, Subresource},
+    error::CallError,
+    holders::{HolderChecks, holder, holding_node, is_abandoned},
+    plan::{Patch, SlotState},
     retry::{Backoff, jittered},
     taints,
 };
-use crate::{
-    checks,
-    model::text::{is_object_name, printable},
-};
+use crate::{checks, model::text::printable};
 
-/// Every node of a fleet may be searching at once.
-const SEARCHING: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(300));
-/// Only holders look this often, to notice that the budget has shrunk.
-const HOLDING: Duration = Duration::from_secs(15);
-/// While a slot may be held that should not be, or the other way round.
-const MAX_IN_DOUBT: Duration = Duration::from_secs(30);
-/// The API server gives up on a request within a minute.
+/// The pauses between searches for a slot. They grow long, since every node of a fleet may be searching at once.
+const SEARCH_BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(300));
+/// How often a holder reads its slot, to notice that the budget has shrunk.
+const HOLDER_POLL: Duration = Duration::from_secs(15);
+/// The longest pause while a slot may be held that should not be, or the other way round.
+const MAX_PAUSE_WHILE_UNKNOWN: Duration = Duration::from_secs(30);
+/// How long a request can take to land. The API server gives up on one within a minute.
 const LANDS_WITHIN: Duration = Duration::from_secs(65);
-const ASK_AGAIN_AFTER: Duration = Duration::from_secs(240);
-const MAX_HOLDERS_ASKED: usize = 5;
 
 pub(super) struct Slot {
-    /// The Node that all this is about, as `name/uid`.
+    /// The agent's Node, as `name/uid`.
     identity: String,
-    grant: Grant,
+    state: SlotState,
     /// The Lease as this process wrote it, unless it has since tried to release it.
     written: Option<Lease>,
     is_needed: bool,
-    /// `None` while there is nothing to find out.
-    next_look: Option<Instant>,
+    /// When to read the slots again. `None` while there is nothing to find out.
+    next_poll: Option<Instant>,
     backoff: Backoff,
     /// Until when a claim that got no answer may still land.
-    doubt_until: Option<Instant>,
-    /// When each holder was last seen to exist.
-    asked: BTreeMap<String, Instant>,
+    claim_may_land_until: Option<Instant>,
+    holder_checks: HolderChecks,
+    /// Which of our conditions the next fence touches.
+    fence_index: usize,
+    /// Whether the log has said that no slot is free.
     has_warned: bool,
     failure: Option<String>,
-}
-
-fn holder(lease: &Lease) -> &str {
-    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
-}
-
-/// The name and UID of the holder's Node. A holder in any other form is a person's, and keeps its slot.
-fn holding_node(lease: &Lease) -> Option<(&str, &str)> {
-    holder(lease).split_once('/').filter(|(name, _)| is_object_name(name))
 }
 
 impl Slot {
     pub(super) fn new(identity: String) -> Self {
         Self {
             identity,
-            grant: Grant::Unsure,
+            state: SlotState::Unknown,
             written: None,
             is_needed: false,
-            next_look: Some(Instant::now()),
-            backoff: SEARCHING,
-            doubt_until: None,
-            asked: BTreeMap::new(),
+            next_poll: Some(Instant::now()),
+            backoff: SEARCH_BACKOFF,
+            claim_may_land_until: None,
+            holder_checks: HolderChecks::default(),
+            fence_index: 0,
             has_warned: false,
             failure: None,
         }
     }
 
-    /// A Node that has registered again is another Node, and has no part in the old one's slot.
-    pub(super) fn follow(&mut self, node: &Node) {
+    /// Starts afresh if the UID has changed. A Node that has registered again has no part in the old one's slot.
+    pub(super) fn set_node(&mut self, node: &Node) {
         let identity = format!("{}/{}", node.name_any(), node.uid().unwrap_or_default());
         if identity != self.identity {
             *self = Self::new(identity);
             // An agent before this one may have been killed with a claim on its way.
             let has_problem = checks::specs().any(|check| conditions::raised(node, check).is_some());
-            self.doubt_until = has_problem.then(|| Instant::now() + LANDS_WITHIN);
+            self.claim_may_land_until = has_problem.then(|| Instant::now() + LANDS_WITHIN);
         }
     }
 
-    /// For just before a hard taint is set: someone may have freed the slot since the last look.
-    pub(super) fn check_soon(&mut self) {
-        if self.grant == Grant::Held {
-            self.next_look = Some(Instant::now());
+    /// Has a held slot read again before a hard taint is set, since someone may have freed it.
+    pub(super) fn poll_now(&mut self) {
+        if self.state == SlotState::Held {
+            self.next_poll = Some(Instant::now());
         }
     }
 
-    pub(super) fn grant(&self) -> Grant {
-        self.grant
+    pub(super) fn state(&self) -> SlotState {
+        self.state
     }
 
     pub(super) fn name(&self) -> Option<String> {
-        self.written.as_ref().filter(|_| self.grant == Grant::Held).map(Lease::name_any)
+        self.written.as_ref().filter(|_| self.state == SlotState::Held).map(Lease::name_any)
     }
 
     pub(super) fn failure(&self) -> Option<&str> {
@@ -114,38 +105,49 @@ impl Slot {
     }
 
     /// Claims, checks or releases the slot, if that is due. It may be dropped at any point.
-    /// `is_confirmed` says that a guarded write of ours has just changed the Node.
-    pub(super) async fn tend(&mut self, api: &NodeApi, node: &mut Node, is_needed: bool, is_confirmed: bool) {
+    /// `is_fenced` says that a guarded write of ours has just changed the Node.
+    pub(super) async fn reconcile(
+        &mut self,
+        api: &NodeApi,
+        node: &mut Node,
+        is_needed: bool,
+        is_fenced: bool,
+        now: Timestamp,
+    ) {
         if is_needed != self.is_needed {
-            (self.is_needed, self.backoff, self.has_warned) = (is_needed, SEARCHING, false);
-            let is_settled = !is_needed && self.grant == Grant::Lacking && self.doubt_until.is_none();
-            (self.next_look, self.failure) = ((!is_settled).then(Instant::now), None);
-            self.asked.clear();
+            self.is_needed = is_needed;
+            self.backoff = SEARCH_BACKOFF;
+            self.has_warned = false;
+            let is_settled =
+                !is_needed && self.state == SlotState::NotHeld && self.claim_may_land_until.is_none();
+            self.next_poll = if is_settled { None } else { Some(Instant::now()) };
+            self.failure = None;
+            self.holder_checks = HolderChecks::default();
         }
-        if self.next_look.is_none_or(|due| Instant::now() < due) {
+        if self.next_poll.is_none_or(|due| Instant::now() < due) {
             return;
         }
-        if self.grant == Grant::Held {
-            self.grant = Grant::Unsure;
+        if self.state == SlotState::Held {
+            self.state = SlotState::Unknown;
         }
-        // Taken first: a list that began before then may have missed the claim.
-        let is_doubt_over = self.doubt_until.is_none_or(|until| Instant::now() > until);
-        let was_in_doubt = self.doubt_until;
+        // Decided before the calls, since a list that began while a claim could land may have missed it.
+        let is_claim_over = self.claim_may_land_until.is_none_or(|until| Instant::now() > until);
+        let earlier_claim = self.claim_may_land_until;
         let outcome = if is_needed {
-            self.keep_or_claim(api).await
+            self.keep_or_claim(api, now).await
         } else {
-            self.let_go(api, node, is_confirmed).await
+            self.release_all(api, node, is_fenced, now).await
         };
-        if outcome.is_ok() && is_doubt_over && self.doubt_until == was_in_doubt {
-            self.doubt_until = None;
+        if outcome.is_ok() && is_claim_over && self.claim_may_land_until == earlier_claim {
+            self.claim_may_land_until = None;
         }
-        self.next_look = if self.grant == Grant::Held {
-            self.backoff = SEARCHING;
-            Some(Instant::now() + jittered(HOLDING))
-        } else if is_needed && self.grant == Grant::Lacking {
+        self.next_poll = if self.state == SlotState::Held {
+            self.backoff = SEARCH_BACKOFF;
+            Some(Instant::now() + jittered(HOLDER_POLL))
+        } else if is_needed && self.state == SlotState::NotHeld {
             Some(Instant::now() + self.backoff.pause())
-        } else if is_needed || outcome.is_err() || self.doubt_until.is_some() {
-            Some(Instant::now() + self.backoff.pause().min(jittered(MAX_IN_DOUBT)))
+        } else if is_needed || outcome.is_err() || self.claim_may_land_until.is_some() {
+            Some(Instant::now() + self.backoff.pause().min(jittered(MAX_PAUSE_WHILE_UNKNOWN)))
         } else {
             None
         };
@@ -160,45 +162,51 @@ impl Slot {
     async fn list(&mut self, api: &NodeApi) -> Result<(Vec<Lease>, Vec<Lease>), CallError> {
         let (own, others): (Vec<Lease>, _) =
             api.slots().await?.into_iter().partition(|lease| holder(lease) == self.identity);
-        self.grant = if own.is_empty() { Grant::Lacking } else { Grant::Unsure };
+        self.state = if own.is_empty() { SlotState::NotHeld } else { SlotState::Unknown };
         if let Some(lost) = self.written.take_if(|_| own.is_empty()) {
             warn!("lost the slot {}, which was removed or changed", lost.name_any());
         }
         Ok((own, others))
     }
 
-    async fn keep_or_claim(&mut self, api: &NodeApi) -> Result<(), CallError> {
-        if let Some(written) = self.written.as_ref().filter(|_| self.doubt_until.is_none())
+    async fn keep_or_claim(&mut self, api: &NodeApi, now: Timestamp) -> Result<(), CallError> {
+        if let Some(written) = self.written.as_ref().filter(|_| self.claim_may_land_until.is_none())
             && api.slot(&written.name_any()).await?.as_ref() == Some(written)
         {
-            self.grant = Grant::Held;
+            self.state = SlotState::Held;
             return Ok(());
         }
         let (mut own, others) = self.list(api).await?;
-        let Some(kept) = own.pop() else { return self.search(api, others).await };
+        let Some(kept) = own.pop() else { return self.search(api, others, now).await };
         if self.written.as_ref() == Some(&kept) {
-            self.grant = Grant::Held;
+            self.state = SlotState::Held;
         } else {
-            self.claim(api, kept).await?;
+            self.claim(api, kept, now).await?;
         }
         // A claim that landed late can leave the Node with two.
         for spare in own {
-            self.doubt_until = self.doubt_until.or(Some(Instant::now()));
+            self.claim_may_land_until = self.claim_may_land_until.or(Some(Instant::now()));
             release(api, spare).await?;
         }
         Ok(())
     }
 
-    async fn search(&mut self, api: &NodeApi, mut slots: Vec<Lease>) -> Result<(), CallError> {
+    async fn search(
+        &mut self,
+        api: &NodeApi,
+        mut slots: Vec<Lease>,
+        now: Timestamp,
+    ) -> Result<(), CallError> {
         fastrand::shuffle(&mut slots);
         let free = match slots.iter().find(|lease| holder(lease).is_empty()) {
-            None => self.abandoned(api, &slots).await?,
+            None => self.holder_checks.find_abandoned(api, &slots).await?,
             free => free,
         };
         if let Some(free) = free {
-            return self.claim(api, free.clone()).await;
+            return self.claim(api, free.clone(), now).await;
         }
-        if !std::mem::replace(&mut self.has_warned, true) {
+        if !self.has_warned {
+            self.has_warned = true;
             let why = match slots.len() {
                 0 => format!("there are no slots in the namespace {}", api.namespace),
                 count => format!("all {count} slots are held"),
@@ -208,42 +216,19 @@ impl Slot {
         Ok(())
     }
 
-    /// A slot whose holder's Node is gone. Looks that follow each other closely ask about only one holder each.
-    async fn abandoned<'a>(
-        &mut self,
-        api: &NodeApi,
-        slots: &'a [Lease],
-    ) -> Result<Option<&'a Lease>, CallError> {
-        self.asked.retain(|known, _| slots.iter().any(|lease| holder(lease) == known));
-        let mut held: Vec<(Option<Instant>, &Lease)> = slots
-            .iter()
-            .filter(|lease| holding_node(lease).is_some())
-            .map(|lease| (self.asked.get(holder(lease)).copied(), lease))
-            .collect();
-        held.sort_by_key(|&(asked, _)| asked);
-        let due =
-            held.iter().filter(|(asked, _)| asked.is_none_or(|at| at.elapsed() > ASK_AGAIN_AFTER)).count();
-        for (_, lease) in held.into_iter().take(due.clamp(1, MAX_HOLDERS_ASKED)) {
-            if is_abandoned(api, lease).await? {
-                return Ok(Some(lease));
-            }
-            self.asked.insert(holder(lease).to_owned(), Instant::now());
-        }
-        Ok(None)
-    }
-
-    async fn claim(&mut self, api: &NodeApi, mut lease: Lease) -> Result<(), CallError> {
+    /// Writes the Lease with this Node as its holder.
+    async fn claim(&mut self, api: &NodeApi, mut lease: Lease, now: Timestamp) -> Result<(), CallError> {
         let before = holder(&lease).to_owned();
         let spec = lease.spec.get_or_insert_default();
-        spec.renew_time = Some(MicroTime(Timestamp::now()));
+        spec.renew_time = Some(MicroTime(now));
         if before != self.identity {
-            (spec.holder_identity, spec.acquire_time) =
-                (Some(self.identity.clone()), spec.renew_time.clone());
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = Some(MicroTime(now));
         }
-        let earlier_doubt = self.doubt_until.replace(Instant::now() + LANDS_WITHIN);
+        let earlier_claim = self.claim_may_land_until.replace(Instant::now() + LANDS_WITHIN);
         let outcome = api.update_slot(&lease).await;
         if matches!(outcome, Ok(_) | Err(CallError::Conflict)) {
-            self.doubt_until = earlier_doubt;
+            self.claim_may_land_until = earlier_claim;
         }
         let written = outcome?;
         if holder(&written) != self.identity {
@@ -254,21 +239,29 @@ impl Slot {
             own if own == self.identity => info!("still holds the slot {}", lease.name_any()),
             gone => info!("took over the slot {} from {}, which is gone", lease.name_any(), printable(gone)),
         }
-        (self.written, self.grant, self.has_warned) = (Some(written), Grant::Held, false);
+        self.written = Some(written);
+        self.state = SlotState::Held;
+        self.has_warned = false;
         Ok(())
     }
 
-    async fn let_go(&mut self, api: &NodeApi, node: &mut Node, is_confirmed: bool) -> Result<(), CallError> {
+    /// Releases the slots of this Node, and those of an earlier Node of its name.
+    async fn release_all(
+        &mut self,
+        api: &NodeApi,
+        node: &mut Node,
+        is_fenced: bool,
+        now: Timestamp,
+    ) -> Result<(), CallError> {
         self.written = None;
         let (own, others) = self.list(api).await?;
-        if !own.is_empty() && !is_confirmed {
-            confirm_untainted(api, node).await?;
+        if !own.is_empty() && !is_fenced {
+            self.fence(api, node, now).await?;
         }
         for lease in own {
             release(api, lease).await?;
         }
-        self.grant = Grant::Lacking;
-        // Left by an earlier Node of this name.
+        self.state = SlotState::NotHeld;
         for lease in others {
             if holding_node(&lease).is_some_and(|(name, _)| name == api.name)
                 && is_abandoned(api, &lease).await?
@@ -278,27 +271,32 @@ impl Slot {
         }
         Ok(())
     }
-}
 
-async fn is_abandoned(api: &NodeApi, lease: &Lease) -> Result<bool, CallError> {
-    let Some((name, uid)) = holding_node(lease) else { return Ok(false) };
-    Ok(api.uid_of(name).await?.as_deref() != Some(uid))
-}
-
-/// A patch that changes nothing keeps the Node's version, and so stops no taint that is still on its way.
-/// But none can be unless that version has one of our conditions, and then there is a heartbeat to change.
-async fn confirm_untainted(api: &NodeApi, node: &mut Node) -> Result<(), CallError> {
-    let before = node.resource_version();
-    match api.patch(Subresource::Status, &conditions::heartbeat(node, Timestamp::now())).await {
-        Ok(patched) => *node = patched,
-        Err(CallError::Conflict) => {
-            api.refresh(node).await?;
-            return Err(CallError::Conflict);
+    /// Bumps the Node's resourceVersion, so that a taint patch still in flight fails with 409.
+    ///
+    /// A patch that changes nothing would not, so this touches a heartbeat. If the Node has none of our conditions,
+    /// no hard taint was planned from this version, and it is enough that the version is still the latest.
+    /// It touches one condition, and after a failure the next, since a policy may refuse some of them.
+    async fn fence(&mut self, api: &NodeApi, node: &mut Node, now: Timestamp) -> Result<(), CallError> {
+        let index = self.fence_index.checked_rem(conditions::ours(node).count()).unwrap_or(0);
+        self.fence_index = index + 1;
+        let heartbeat = conditions::ours(node).nth(index).map(|it| conditions::heartbeat(it, now));
+        let before = node.resource_version();
+        match api.patch(&Patch::new(node, &heartbeat)).await {
+            Ok(patched) => *node = patched,
+            Err(CallError::Conflict) => {
+                api.refresh(node).await?;
+                return Err(CallError::Conflict);
+            }
+            Err(error) => return Err(error),
         }
-        Err(error) => return Err(error),
+        let is_fenced = node.resource_version() != before || heartbeat.is_none();
+        if is_fenced && !taints::has_hard(node) {
+            self.fence_index = index;
+            return Ok(());
+        }
+        Err(CallError::Conflict)
     }
-    let is_fenced = node.resource_version() != before || conditions::ours(node).next().is_none();
-    if is_fenced && !taints::has_hard(node) { Ok(()) } else { Err(CallError::Conflict) }
 }
 
 async fn release(api: &NodeApi, mut lease: Lease) -> Result<(), CallError> {

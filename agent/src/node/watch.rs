@@ -11,8 +11,9 @@ use tracing::{debug, warn};
 
 use super::{
     SeenNode,
-    api::{CallError, NodeApi},
+    api::NodeApi,
     conditions,
+    error::CallError,
     retry::{Retry, jittered},
     taints,
     writer::Writer,
@@ -28,7 +29,7 @@ use crate::{
 };
 
 const MAX_MESSAGE_LENGTH: usize = 4100;
-/// A restarted API server expires a whole fleet's watches together.
+/// The longest pause after a watch expires. A restarted API server expires a whole fleet's watches together.
 const LIST_AGAIN_WITHIN: Duration = Duration::from_secs(4);
 
 /// The Node, or why it cannot be seen. `None` until the watch has said either.
@@ -37,14 +38,14 @@ type WatchedNode = Option<Result<Node, String>>;
 /// Runs until dropped. The Node is then left as it is, for the next agent to adopt.
 pub(crate) async fn keep_in_step(api: &NodeApi, agent: &Handle, last_seen: watch::Sender<SeenNode>) {
     let (seen, watched) = watch::channel(None);
-    // Side by side, so that no slow write delays letting go of the driver.
+    // Side by side, so that a slow write does not keep the Node's labels and annotations from the checks.
     tokio::select! {
-        () = follow(api, agent, seen, last_seen) => {}
-        () = write(api, agent, watched) => {}
+        () = watch_node(api, agent, seen, last_seen) => {}
+        () = write_node(api, agent, watched) => {}
     }
 }
 
-async fn follow(
+async fn watch_node(
     api: &NodeApi,
     agent: &Handle,
     seen: watch::Sender<WatchedNode>,
@@ -52,23 +53,25 @@ async fn follow(
 ) {
     let mut updates = pin!(api.watch(Duration::ZERO));
     let mut retry = Retry::default();
-    let (mut has_adopted, mut last_complaints) = (false, Vec::new());
+    let mut has_adopted = false;
+    let mut last_mistakes = Vec::new();
     loop {
         let latest_seen = match updates.next().await.unwrap_or(Err(CallError::Expired)) {
             Ok(Some(node)) => {
                 let metadata =
                     NodeMetadata { labels: node.labels().clone(), annotations: node.annotations().clone() };
-                let complaints: Vec<String> = checks::views()
+                let mistakes: Vec<String> = checks::views()
                     .flat_map(|view| view.node_mistakes(&metadata))
                     .chain(metadata.mistake())
                     .collect();
-                if complaints != last_complaints {
-                    complaints.iter().for_each(|complaint| warn!("{complaint}"));
-                    last_complaints = complaints;
+                if mistakes != last_mistakes {
+                    mistakes.iter().for_each(|mistake| warn!("{mistake}"));
+                    last_mistakes = mistakes;
                 }
                 last_seen.send_modify(|last| last.update(&node));
                 agent.send(Event::NodeMetadata(metadata)).await;
-                if !std::mem::replace(&mut has_adopted, true) {
+                if !has_adopted {
+                    has_adopted = true;
                     agent.send(Event::Standing(standing(&node, Timestamp::now()))).await;
                 }
                 Ok(node)
@@ -90,7 +93,7 @@ async fn follow(
     }
 }
 
-async fn write(api: &NodeApi, agent: &Handle, mut watched: watch::Receiver<WatchedNode>) {
+async fn write_node(api: &NodeApi, agent: &Handle, mut watched: watch::Receiver<WatchedNode>) {
     let mut status = agent.status.clone();
     let mut writer = Writer::new(api);
     let mut node = None;
@@ -113,14 +116,15 @@ async fn write(api: &NodeApi, agent: &Handle, mut watched: watch::Receiver<Watch
             changed = status.changed() => if changed.is_err() { return },
         }
         if let Some(node) = &mut node {
-            let latest = status.borrow_and_update().clone();
-            writer.synchronise(node, &latest, agent).await;
+            let (link, taints) =
+                writer.synchronise(node, &mut status, &agent.settings(), Timestamp::now()).await;
+            agent.send(Event::NodeLink(link, Some(taints))).await;
         }
     }
 }
 
 /// The problems that an earlier agent left on the Node.
-fn standing(node: &Node, now: Timestamp) -> Vec<Verdict> {
+pub(super) fn standing(node: &Node, now: Timestamp) -> Vec<Verdict> {
     let problem = |check: &Spec| {
         let raised = conditions::raised(node, check);
         if raised.is_none() && taints::present(node, check) == Effect::None {
