@@ -14,6 +14,8 @@ mod review;
 mod seen;
 mod slot;
 mod taints;
+#[cfg(test)]
+mod tests;
 mod watch;
 mod writer;
 
