@@ -141,3 +141,91 @@ fn an_agent_may_write_only_a_free_slot_its_own_or_a_gone_nodes() {
     agent.assert(write, &another, Some("cannot update"));
     agent.assert("delete -f -", &slot(""), Some("cannot delete"));
 }
+
+/// As when the image is newer than the chart, and has a check and a label that the policy does not list.
+#[test]
+fn what_the_policy_does_not_list_fails_alone() {
+    let name = "plimsoll-older";
+    let installation = Installation::with_budget(name, 1);
+    let node = Node::create("newer");
+    let kubeconfig = installation.kubeconfig(node);
+    let mut policy: Value =
+        serde_json::from_str(&kubectl(&format!("get validatingadmissionpolicy {name}-node -o json")))
+            .unwrap();
+    policy["metadata"] = json!({"name": format!("{name}-node")});
+    let older = ["CPUContention", "plimsoll/cpu-contention", "plimsoll/gpu[.]count"].iter().fold(
+        policy.to_string(),
+        |text, listed| {
+            assert!(text.contains(listed), "{listed}");
+            text.replace(listed, "unlisted")
+        },
+    );
+    apply(&serde_json::from_str(&older).unwrap());
+    let bearer = Bearer::new(&kubeconfig);
+    let label = "label node newer plimsoll/gpu.count=1 --dry-run=server";
+    wait_until("the older policy", || bearer.refusal(label, &Value::Null).is_some());
+
+    let host = Host::plain();
+    host.add_gpu(0);
+    let _nvml = host.install_nvml(&h100s(1));
+    let agent = installation.start_with(&kubeconfig, node, &host, crate::STICKY);
+    let _load = host.contend();
+    let failure = || agent.status()["sources"]["node"]["reason"].to_string();
+    let expected =
+        ["conditions for cpu-contention: ", "taints for cpu-contention: ", "labels for plimsoll/gpu.count: "];
+    wait_until("each refusal to be named", || expected.iter().all(|part| failure().contains(part)));
+    assert!(failure().contains("only Plimsoll's own conditions"), "{}", failure());
+    for other in condition_types().iter().filter(|name| *name != "CPUContention") {
+        wait_until(other, || !node.condition(other).is_null());
+    }
+
+    let fault = "plimsoll/gpu-fault:NoSchedule";
+    let raise_fault = || {
+        host.log(&format!("NVRM: Xid (PCI:{}): 48, x", gpu_address(0).trim_end_matches(".0")));
+        wait_until("the hard taint", || node.taints().contains(&fault.to_owned()));
+    };
+    agent.wait_for_source("nvml", "up");
+    raise_fault();
+    assert_eq!(node.taints(), [fault]);
+    installation.wait_for_holders(&["newer"]);
+    let has_label = |key: &str| node.labels().contains_key(&format!("plimsoll/{key}"));
+    assert_eq!(["hard-taint", "gpu.present", "gpu.count"].map(has_label), [true, true, false]);
+    assert_eq!(node.condition("CPUContention"), Value::Null);
+    wait_until("the fault's Event", || node.events() == ["Warning GPUFault"]);
+    node.acknowledge(&node.gpu_faults());
+    node.wait_for_taints(&[]);
+    installation.wait_for_holders(&[]);
+
+    apply(&policy);
+    wait_within(MAX_SEARCH, "the refused writes", || {
+        (agent.status()["sources"]["node"]["state"] == "up").then_some(())
+    });
+    assert_eq!(node.taints(), [CPU_TAINT]);
+    assert!(has_label("gpu.count") && node.condition("CPUContention")["status"] == "True");
+
+    // After the chart is rolled back, the policy refuses even the heartbeat of a condition that is on the Node.
+    apply(&serde_json::from_str(&older).unwrap());
+    let relabel = "label node newer plimsoll/gpu.count=2 --overwrite --dry-run=server";
+    wait_until("the older policy", || bearer.refusal(relabel, &Value::Null).is_some());
+    agent.let_sample(&host, 2);
+    raise_fault();
+    wait_until("the heartbeat to be named", || failure().contains(expected[0]));
+}
+
+#[test]
+fn a_missing_right_is_not_taken_for_the_refusal_of_one_check() {
+    let installation = Installation::with_budget("plimsoll-readonly", 0);
+    let node = Node::create("read-only");
+    let kubeconfig = installation.kubeconfig(node);
+    let rules =
+        json!({"rules": [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list", "watch"]}]});
+    kubectl(&format!("patch clusterrole {} --type merge -p {rules}", installation.0));
+    let bearer = Bearer::new(&kubeconfig);
+    let label = "label node read-only plimsoll/gpu.count=1 --dry-run=server";
+    wait_until("the right to go", || bearer.refusal(label, &Value::Null).is_some());
+
+    let host = Host::plain();
+    let agent = installation.start_with(&kubeconfig, node, &host, crate::STICKY);
+    agent.wait_for_log("cannot write the Node's conditions: ");
+    assert!(agent.log().contains("check the agent's RBAC") && !agent.log().contains("conditions for"));
+}
