@@ -22,6 +22,7 @@ use crate::{
     config::{Settings, SupportAddress},
     model::{PCI, Status, Verdict, text::printable},
     serve::listen::Connection,
+    sources::Worker,
     view::ScriptMode,
 };
 
@@ -81,7 +82,14 @@ async fn whole(body: Limited<Incoming>) -> anyhow::Result<Bytes> {
 async fn request(address: &SupportAddress, method: Method, path: &str) -> anyhow::Result<Limited<Incoming>> {
     let stream: Box<dyn Connection> = match address {
         SupportAddress::Loopback(address) => Box::new(TcpStream::connect(address).await?),
-        SupportAddress::Unix(path) => Box::new(UnixStream::connect(path).await?),
+        SupportAddress::Unix(path) => {
+            // The socket's folder is on a disk, which may hang.
+            let path = path.clone();
+            let stream =
+                Worker::new("socket").call(move |()| std::os::unix::net::UnixStream::connect(path)).await??;
+            stream.set_nonblocking(true)?;
+            Box::new(UnixStream::from_std(stream)?)
+        }
         SupportAddress::Network(_) => anyhow::bail!("it takes a token"),
     };
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;

@@ -11,7 +11,7 @@ mod routes;
 mod saver;
 mod support;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 pub(crate) use access::ACCESS_LOG;
 use access::AccessControl;
@@ -32,7 +32,7 @@ use crate::{
         listen, signals,
         tls::Certificate,
     },
-    sources::{Handle, host::HostPath},
+    sources::{Handle, Worker, host::HostPath},
     store::{
         CaptureFolder,
         state::{self, StateFile},
@@ -66,12 +66,9 @@ pub(crate) fn open_host(settings: &Settings) -> Result<HostPath, Mistakes> {
 pub(crate) async fn run(inputs: Inputs, settings: Settings) -> anyhow::Result<()> {
     memory::keep_one_heap();
     let (host, mut tasks) = (open_host(&settings)?, JoinSet::new());
-    let (mut state_file, state) = settings.state_dir.as_deref().map(StateFile::open).unzip();
+    let (state_file, state) = in_state_dir(&settings, StateFile::open).await?.unzip();
     let (monitor, damage) =
         Monitor::start(settings.clone(), host, state.unwrap_or_default(), &mut tasks).await?;
-    if let Some(file) = state_file.as_mut().filter(|_| !damage.is_empty()) {
-        file.set_aside(&damage.join("; "));
-    }
     let (agent, stop) = (monitor.agent.clone(), monitor.agent.stop.clone());
     let reloading = monitor.clone();
     signals::handle(stop.clone(), move || reload(&inputs, &reloading)).context("cannot handle signals")?;
@@ -89,7 +86,10 @@ pub(crate) async fn run(inputs: Inputs, settings: Settings) -> anyhow::Result<()
     tasks.spawn(until(stop.clone(), journal::keep(monitor.clone())));
     tasks.spawn(until(stop.clone(), memory::keep_trimming()));
     monitor.start_sources(&mut tasks);
-    if let Some(file) = state_file {
+    if let Some(mut file) = state_file {
+        if !damage.is_empty() {
+            file.keep_damaged(&damage.join("; "));
+        }
         tasks.spawn(saver::keep_state(file, monitor.clone()));
     }
     if let Some(folder) = settings.state_dir.as_deref().map(CaptureFolder::in_state_dir) {
@@ -165,7 +165,9 @@ pub(crate) async fn look(mut settings: Settings, host: HostPath) -> anyhow::Resu
     // Some faults count only once two scans have shown them.
     settings.devices.interval = settings.devices.interval.min(Duration::from_secs(1));
     // The faults that an agent has found still stand. Only an agent writes the file.
-    let state = settings.state_dir.as_deref().and_then(|directory| state::read(directory).ok());
+    let state = in_state_dir(&settings, |directory| state::read(directory).ok()).await;
+    let state =
+        state.inspect_err(|error| warn!("{error:#}, so stored faults are left out")).ok().flatten().flatten();
     let mut tasks = JoinSet::new();
     let (monitor, _) = Monitor::start(settings, host, state.unwrap_or_default(), &mut tasks).await?;
     run_alone(&monitor.agent).await;
@@ -179,6 +181,16 @@ pub(crate) async fn look(mut settings: Settings, host: HostPath) -> anyhow::Resu
     let subject = Subject { status, is_stopping: Arc::new(|| false), ..monitor.subject().await? };
     wind_down(&monitor.agent.stop, tasks).await;
     Ok(subject)
+}
+
+/// Reads under a deadline, since the folder is on a disk that may hang. `None` if there is no `stateDir`.
+async fn in_state_dir<T: Send + 'static>(
+    settings: &Settings,
+    read: fn(&Path) -> T,
+) -> anyhow::Result<Option<T>> {
+    let Some(directory) = settings.state_dir.clone() else { return Ok(None) };
+    let context = format!("cannot read the state in {}", directory.display());
+    Worker::new("state").call(move |()| Some(read(&directory))).await.context(context)
 }
 
 /// Tells the engine that there is no Node to hear from.

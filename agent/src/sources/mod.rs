@@ -8,6 +8,7 @@ pub(crate) mod host;
 #[cfg(target_os = "linux")]
 pub(crate) mod kmsg;
 pub(crate) mod kubelet;
+pub(crate) mod meminfo;
 pub(crate) mod pci;
 pub(crate) mod pod_names;
 mod poller;

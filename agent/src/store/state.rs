@@ -64,17 +64,23 @@ impl StateFile {
             Self { directory: directory.to_owned(), reserve, saved: StateDocument::new(), is_failing: false };
         match read(directory) {
             Ok(document) => file.saved = document,
-            Err(why) => file.set_aside(&why),
+            Err(why) => file.set_aside(&why, |from, to| fs::rename(from, to)),
         }
         let document = file.saved.clone();
         (file, document)
     }
 
-    /// Renames a file that cannot be used whole, so that nothing in it is overwritten.
-    pub(crate) fn set_aside(&mut self, why: &str) {
+    /// Keeps a file that is damaged in part under a second name. It stays in place until the next save, so that
+    /// a kill before then costs none of its faults.
+    pub(crate) fn keep_damaged(&mut self, why: &str) {
+        self.set_aside(why, |from, to| fs::hard_link(from, to));
+    }
+
+    /// Gives a file that cannot be used whole another name, so that nothing in it is overwritten.
+    fn set_aside(&mut self, why: &str, name: fn(&Path, &Path) -> io::Result<()>) {
         let path = self.directory.join(NAME);
         let aside = self.directory.join(format!("{NAME}.{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.fZ")));
-        let outcome = match fs::rename(&path, &aside) {
+        let outcome = match name(&path, &aside) {
             Ok(()) => format!("set it aside as {}", aside.display()),
             Err(error) => format!("cannot set it aside ({error})"),
         };

@@ -26,7 +26,7 @@ const SPEC: Spec = Spec {
     summary: "The node's memory has had an uncorrected error",
 };
 
-const CONTROLLERS: Key<Vec<read::Controller>> = Key::new("edac");
+const EDAC: Key<read::Edac> = Key::new("edac");
 
 struct Memory;
 
@@ -40,9 +40,8 @@ impl Module for Memory {
     }
 
     fn needs(&self) -> Vec<Need> {
-        let summary = "`/sys/devices/system/edac/mc`. Absent without an EDAC driver, as in most VMs";
-        let edac =
-            Source::polled(CONTROLLERS, summary, |it| it.devices.interval, |(), host| read::read(host));
+        let summary = "`/sys/devices/system/edac/mc`, and `HardwareCorrupted` in `/proc/meminfo`. Absent without an EDAC driver, as in most VMs";
+        let edac = Source::polled(EDAC, summary, |it| it.devices.interval, |(), host| read::read(host));
         vec![Need::Own(edac.when_absent(Absence::Unlisted))]
     }
 

@@ -9,8 +9,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CONTROLLERS, SPEC,
-    read::{Controller, Dimm},
+    EDAC, SPEC,
+    read::{Controller, Dimm, Edac, controllers},
     settings::MemorySettings,
 };
 use crate::{
@@ -22,6 +22,9 @@ use crate::{
 };
 
 const DAY: Duration = Duration::from_hours(24);
+/// This driver counts every record from firmware that is not "corrected" as uncorrected, informational ones too.
+/// A real one also makes the kernel take its page out of use.
+const FIRMWARE_DRIVER: &str = "ghes_edac";
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub(super) enum Symptom {
@@ -79,13 +82,33 @@ impl FaultRule for MemoryRule {
         _: &[LogLine<'_>],
         context: &Context<'_>,
     ) -> Assessment {
-        let edac = context.sources.get(CONTROLLERS);
-        let counters: Vec<(Part, Option<u64>)> = edac.items().iter().flat_map(uncorrected).collect();
-        for (part, count) in &counters {
-            if count.is_some_and(|count| self.has_new_errors(&part.component, count)) {
-                let cause =
-                    Cause::new(Symptom::UncorrectedError, Action::Replace, "it had an uncorrected error");
-                ledger.raise(part, cause, &[], context.now.time);
+        let edac = context.sources.get(EDAC);
+        let has_lost_pages = edac.data().is_some_and(|edac| edac.hardware_corrupted_bytes > Some(0));
+        let (mut counters, mut warnings) = (Vec::new(), self.corrected_warnings(context));
+        for controller in controllers(edac) {
+            let is_sure = has_lost_pages || controller.model.as_deref() != Some(FIRMWARE_DRIVER);
+            for (part, count) in uncorrected(controller) {
+                match count {
+                    Some(1..) if !is_sure => {
+                        let text = "firmware reported an error, but the kernel has taken no page out of use";
+                        warnings.push(Warning::new(part.clone(), "UnconfirmedError", text));
+                    }
+                    Some(count) if self.has_new_errors(&part.component, count) => {
+                        let cause = Cause::new(
+                            Symptom::UncorrectedError,
+                            Action::Replace,
+                            "it had an uncorrected error",
+                        );
+                        ledger.raise(
+                            &Part { peers: dimms(edac), ..part.clone() },
+                            cause,
+                            &[],
+                            context.now.time,
+                        );
+                    }
+                    _ => {}
+                }
+                counters.push((part, count));
             }
         }
         if !context.settings.check(&SPEC).enabled {
@@ -93,14 +116,22 @@ impl FaultRule for MemoryRule {
             self.memory.uncorrected.clear();
         }
 
-        let faulty: Vec<Component> = ledger.faults().iter().map(|fault| fault.component.clone()).collect();
-        for component in faulty {
-            // One that is no longer listed has been taken out.
-            let counter = counters.iter().find(|(part, _)| part.component == component);
-            let works = edac.is_conclusive() && counter.is_none_or(|(_, count)| *count == Some(0));
+        let faulty: Vec<_> =
+            ledger.faults().iter().map(|fault| (fault.component.clone(), fault.peers)).collect();
+        for (component, peers) in faulty {
+            let works = match counters.iter().find(|(part, _)| part.component == component) {
+                Some((_, count)) => *count == Some(0),
+                // It has another name now, unless one is missing. Firmware leaves out a DIMM that fails its tests.
+                None => edac.data().is_some() && dimms(edac) >= peers,
+            };
             ledger.heal(&component, &Observation { works, ..Observation::default() });
         }
-        Assessment { warnings: self.warnings(context), ..conclude(edac, &counters).into() }
+        Assessment { warnings, ..conclude(edac, &counters).into() }
+    }
+
+    /// A driver that is not loaded says nothing about the memory.
+    fn disproves(&self, _: &str, context: &Context<'_>) -> bool {
+        context.sources.get(EDAC).data().is_some()
     }
 }
 
@@ -114,10 +145,10 @@ impl MemoryRule {
         increase(before.unwrap_or(0), count) > 0
     }
 
-    fn warnings(&mut self, context: &Context<'_>) -> Vec<Warning> {
+    fn corrected_warnings(&mut self, context: &Context<'_>) -> Vec<Warning> {
         let limit = context.settings.group::<MemorySettings>().memory.corrected_errors_per_day;
         let mut warnings = Vec::new();
-        for controller in context.sources.get(CONTROLLERS).items() {
+        for controller in controllers(context.sources.get(EDAC)) {
             for dimm in &controller.dimms {
                 let Some(count) = dimm.errors.corrected else { continue };
                 let (part, now) = (part(controller, dimm), context.now.uptime);
@@ -180,8 +211,11 @@ fn uncorrected(controller: &Controller) -> impl Iterator<Item = (Part, Option<u6
     dimms.chain([(Part::new(controller.name.clone().into(), name), rest)])
 }
 
-fn conclude(edac: &Reading<Vec<Controller>>, counters: &[(Part, Option<u64>)]) -> Conclusion {
-    let dimms: usize = edac.items().iter().map(|controller| controller.dimms.len()).sum();
+fn dimms(edac: &Reading<Edac>) -> usize {
+    controllers(edac).iter().map(|controller| controller.dimms.len()).sum()
+}
+
+fn conclude(edac: &Reading<Edac>, counters: &[(Part, Option<u64>)]) -> Conclusion {
     match (edac.health(), counters.iter().find(|(_, count)| count.is_none())) {
         (Health::Pending, _) => Conclusion::Pending,
         (Health::Absent(why), _) => Conclusion::NoDevice(why.to_owned()),
@@ -190,6 +224,6 @@ fn conclude(edac: &Reading<Vec<Controller>>, counters: &[(Part, Option<u64>)]) -
             "EDAC's count of uncorrected errors for {} cannot be read",
             part.component
         )),
-        (Health::Up, None) => Conclusion::Healthy(format!("no fault on {dimms} DIMM(s)")),
+        (Health::Up, None) => Conclusion::Healthy(format!("no fault on {} DIMM(s)", dimms(edac))),
     }
 }

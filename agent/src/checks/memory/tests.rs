@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use super::{CONTROLLERS, SPEC, read};
+use super::{EDAC, SPEC, read};
 use crate::{
     checks::simulator::Simulator,
     model::{Reading, State},
@@ -52,7 +52,7 @@ impl Node {
     fn poll(&mut self, files: &str) -> Vec<String> {
         self.write(files);
         self.agent.advance(10);
-        self.agent.read(CONTROLLERS, read::read(&self.host));
+        self.agent.read(EDAC, read::read(&self.host));
         self.agent.findings()
     }
 
@@ -99,7 +99,7 @@ fn a_machine_without_a_driver_has_no_device_and_one_without_sysfs_is_unknown() {
     ] {
         let (_dir, host) = fixture::host(&[(file, "")]);
         let mut agent = Simulator::start(&[]);
-        agent.read(CONTROLLERS, read::read(&host));
+        agent.read(EDAC, read::read(&host));
         assert_eq!(agent.verdict(SPEC.id).reason, reason, "{file}");
     }
 }
@@ -127,12 +127,12 @@ fn a_fault_outlives_the_agent_and_a_reset_of_the_counters() {
 }
 
 #[test]
-fn after_a_reboot_a_fault_ends_only_when_its_counter_reads_zero_or_its_dimm_is_gone() {
+fn after_a_reboot_a_fault_ends_only_when_its_dimm_is_there_with_no_error() {
     let rebooted = || {
         let mut node = Node::new();
         node.poll(ONE_ERROR);
         node.agent.reboot();
-        node.agent.read(CONTROLLERS, Reading::failed("it hangs"));
+        node.agent.read(EDAC, Reading::failed("it hangs"));
         assert_eq!(node.agent.findings(), [FAULT]);
         node.zero();
         node
@@ -142,12 +142,45 @@ fn after_a_reboot_a_fault_ends_only_when_its_counter_reads_zero_or_its_dimm_is_g
 
     let mut node = rebooted();
     fs::remove_dir_all(node.path("mc0/dimm0")).unwrap();
-    assert_eq!(node.poll(""), NONE);
+    assert_eq!(node.poll(""), [FAULT], "firmware has left it out");
+    assert_eq!(node.poll("mc0/dimm1/dimm_ue_count=0"), NONE, "its successor is in another slot");
+
+    let mut node = rebooted();
+    fs::remove_dir_all(node.path("")).unwrap();
+    assert_eq!(node.poll(""), [FAULT], "the driver is not loaded");
 
     let mut node = rebooted();
     assert_eq!(node.poll(ONE_ERROR), [FAULT]);
     node.zero();
     assert_eq!(node.poll(""), [FAULT], "the error was in this boot");
+}
+
+#[test]
+fn a_fault_that_only_the_node_remembers_stands_until_the_counters_can_be_read() {
+    let mut node = Node::new();
+    node.poll(ONE_ERROR);
+    let standing = node.agent.verdict(SPEC.id).clone();
+    node.agent.replace_agent(Default::default());
+    node.agent.adopt(&standing);
+    fs::remove_dir_all(node.path("")).unwrap();
+    node.poll("");
+    assert_eq!(node.verdict().0, State::Problem);
+    node.zero();
+    node.poll("");
+    assert_eq!(node.verdict().0, State::Ok);
+}
+
+#[test]
+fn an_error_that_firmware_reports_is_a_fault_only_once_the_kernel_has_lost_a_page() {
+    let mut node = Node::new();
+    assert_eq!(node.poll("mc0/mc_name=ghes_edac"), NONE);
+    assert_eq!(node.poll(ONE_ERROR), ["UnconfirmedError none"]);
+    fs::create_dir(node.dir.path().join("proc")).unwrap();
+    for (kib, finding) in [(0, "UnconfirmedError none"), (4, FAULT)] {
+        let meminfo = format!("MemTotal: 9 kB\nHardwareCorrupted:     {kib} kB\n");
+        fs::write(node.dir.path().join("proc/meminfo"), meminfo).unwrap();
+        assert_eq!(node.poll(""), [finding]);
+    }
 }
 
 #[test]

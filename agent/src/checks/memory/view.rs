@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use super::{CONTROLLERS, read::Errors};
+use super::{
+    EDAC,
+    read::{Errors, controllers},
+};
 use crate::{
     config::Settings,
     model::{Finding, Status},
@@ -15,7 +18,7 @@ pub(super) struct MemoryView;
 
 impl View for MemoryView {
     fn metrics(&self, out: &mut Metrics<'_>, status: &Status, _: &Settings) -> fmt::Result {
-        let controllers = status.sources.get(CONTROLLERS).items();
+        let controllers = controllers(status.sources.get(EDAC));
         let totals =
             controllers.iter().flat_map(|it| series(vec![("controller", it.name.clone())], it.errors));
         Family("plimsoll_memory_controller_errors", "Errors that a memory controller has counted.")
@@ -33,7 +36,7 @@ impl View for MemoryView {
     /// A node has dozens of DIMMs, so only those with errors are listed.
     fn details(&self, status: &Status) -> Vec<Table> {
         let mut rows = Vec::new();
-        for controller in status.sources.get(CONTROLLERS).items() {
+        for controller in controllers(status.sources.get(EDAC)) {
             rows.extend(row(controller.name.clone(), Some("in all"), controller.errors));
             for dimm in &controller.dimms {
                 rows.extend(row(
@@ -51,7 +54,7 @@ impl View for MemoryView {
     }
 
     fn reading_files(&self) -> &'static [(&'static str, &'static str)] {
-        &[(CONTROLLERS.name, "edac.json")]
+        &[(EDAC.name, "edac.json")]
     }
 }
 

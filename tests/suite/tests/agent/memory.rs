@@ -14,7 +14,7 @@ fn memory_errors_show_in_the_metrics_the_status_the_check_command_and_the_report
     host.count_memory_errors(12, 0);
     let warning = r#"plimsoll_warning{check="memory-fault",component="mc0/dimm1",reason="CorrectedErrors""#;
     assert!(agent.wait_for_metrics(warning).contains(r#"{check="memory-fault",state="ok"} 1"#));
-    assert!(!agent.log().contains("would taint"));
+    assert!(!agent.log().contains("would taint this"));
 
     host.count_memory_errors(12, 1);
     agent.wait_for_log("would taint this node with plimsoll/memory-fault:NoSchedule");
@@ -33,7 +33,7 @@ fn memory_errors_show_in_the_metrics_the_status_the_check_command_and_the_report
 
     let capture = agent.capture(agent.wait_for_capture()["id"].as_str().unwrap());
     assert_eq!(capture.json("manifest.json")["trigger"], "memory-fault");
-    assert_eq!(capture.json("edac.json")["data"][0]["dimms"][1]["errors"]["uncorrected"], 1);
+    assert_eq!(capture.json("edac.json")["data"]["controllers"][0]["dimms"][1]["errors"]["uncorrected"], 1);
     assert!(capture.files["summary.html"].contains("it had an uncorrected error"));
     assert!(capture.files["summary.txt"].contains("Have the vendor replace the faulty DIMM at mc0/dimm1"));
     agent.stop();

@@ -110,6 +110,26 @@ fn a_fault_whose_reason_or_action_is_unknown_stands_and_an_unknown_check_keeps_i
 }
 
 #[test]
+fn damage_to_one_section_costs_no_other_even_if_the_first_start_fails() {
+    let (host, mut state) = (Host::plain(), released_state());
+    state["boot"]["tallies"] = json!(7);
+    host.write(STATE, &state.to_string());
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    assert_eq!(
+        outcome(plimsoll("run", &host).arg("--listen").arg(taken.local_addr().unwrap().to_string())).0,
+        3
+    );
+
+    let agent = Agent::start(&host, "", &[]);
+    assert_eq!(faults(&agent.status()).len(), 6);
+    let log = wait_for("the warning", || Some(agent.log()).filter(|log| log.contains("set it aside as ")));
+    let aside = log.split("set it aside as ").nth(1).unwrap().split(',').next().unwrap();
+    agent.stop();
+    assert_eq!(fs::read_to_string(aside).unwrap(), state.to_string());
+    assert!(!fs::read_to_string(host.path(STATE)).unwrap().contains(r#""tallies":7"#));
+}
+
+#[test]
 fn the_released_capture_is_served_unchanged_and_its_status_is_read_whole() {
     let host = Host::plain();
     let path = format!("var/lib/plimsoll/captures/{CAPTURE}.tar.gz");

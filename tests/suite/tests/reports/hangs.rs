@@ -134,3 +134,21 @@ fn a_hung_captures_folder_costs_few_threads_however_many_ask() {
     drop(hanging);
     wait_until("the list", || agent.support("GET", "/v1/reports", &[]).status == 200);
 }
+
+#[test]
+fn a_hung_state_folder_is_named_by_the_agent_and_does_not_stop_a_look() {
+    let host = Host::plain();
+    let _hanging = hang(&host, "var/lib/plimsoll");
+    thread::scope(|scope| {
+        for (words, expected) in
+            [("run --listen 127.0.0.1:0", 3), ("check", 0), ("report --file /dev/null", 0)]
+        {
+            let (command, flags) = words.split_once(' ').unwrap_or((words, "--output table"));
+            let mut command = plimsoll(command, &host);
+            scope.spawn(move || {
+                let (code, _, error) = outcome(command.args(flags.split(' ')));
+                assert!(code == expected && error.contains("cannot read the state in"), "{words}: {error}");
+            });
+        }
+    });
+}

@@ -7,7 +7,7 @@ use procfs_core::{DiskStat, FromBufRead, VmStat};
 use crate::{
     checks::contention::model::{CpuTicks, Disk, Load, Memory},
     model::{Reading, text::printable},
-    sources::host::HostPath,
+    sources::{host::HostPath, meminfo},
 };
 
 const MAX_FILE_BYTES: usize = 4 << 20;
@@ -57,18 +57,13 @@ fn parse_stat(text: &str) -> Option<BTreeMap<u32, CpuTicks>> {
     (!cpus.is_empty()).then_some(cpus)
 }
 
-/// Parses three lines of `/proc/meminfo`. procfs-core's `Meminfo` fails if any other line is malformed, and
-/// panics on a name that ends in a multi-byte character. It also multiplies by 1,024 without a check.
 fn parse_meminfo(text: &str) -> Option<Memory> {
-    let bytes = |name: &str| -> Option<u64> {
-        let rest = text.lines().find_map(|line| line.strip_prefix(name))?;
-        rest.split_whitespace().next()?.parse::<u64>().ok()?.checked_mul(1024)
-    };
-    let available_bytes = bytes("MemAvailable:")?;
+    let bytes = |name: &str| meminfo::bytes(text, name);
+    let available_bytes = bytes("MemAvailable")?;
     Some(Memory {
-        total_bytes: bytes("MemTotal:").filter(|&total| total > 0)?,
+        total_bytes: bytes("MemTotal").filter(|&total| total > 0)?,
         available_bytes,
-        free_bytes: bytes("MemFree:").unwrap_or(available_bytes),
+        free_bytes: bytes("MemFree").unwrap_or(available_bytes),
     })
 }
 
