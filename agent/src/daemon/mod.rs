@@ -24,7 +24,7 @@ use tracing::{error, info, warn};
 use crate::{
     checks,
     config::{Inputs, Mistakes, Settings, SupportAddress},
-    engine::Event,
+    engine::{Event, StateDocument},
     model::{Health, NodeMetadata, Reading, Status, VERSION},
     node::{self, NodeApi, Reviewer},
     serve::{
@@ -165,11 +165,17 @@ pub(crate) async fn look(mut settings: Settings, host: HostPath) -> anyhow::Resu
     // Some faults count only once two scans have shown them.
     settings.devices.interval = settings.devices.interval.min(Duration::from_secs(1));
     // The faults that an agent has found still stand. Only an agent writes the file.
-    let state = in_state_dir(&settings, |directory| state::read(directory).ok()).await;
-    let state =
-        state.inspect_err(|error| warn!("{error:#}, so stored faults are left out")).ok().flatten().flatten();
+    let (state, failure) = match in_state_dir(&settings, state::read).await {
+        Ok(None) => (StateDocument::new(), None),
+        Ok(Some(Ok(state))) => (state, None),
+        Ok(Some(Err(why))) => (StateDocument::new(), Some(format!("cannot use the state file: {why}"))),
+        Err(error) => (StateDocument::new(), Some(format!("{error:#}"))),
+    };
     let mut tasks = JoinSet::new();
-    let (monitor, _) = Monitor::start(settings, host, state.unwrap_or_default(), &mut tasks).await?;
+    let (monitor, damage) = Monitor::start(settings, host, state, &mut tasks).await?;
+    for why in failure.iter().chain(&damage) {
+        warn!("{why}, so stored faults may be left out");
+    }
     run_alone(&monitor.agent).await;
     monitor.start_sources(&mut tasks);
 

@@ -32,13 +32,14 @@ struct Rig {
     events: mpsc::UnboundedReceiver<(Event, oneshot::Sender<()>)>,
     settings: watch::Sender<Arc<Settings>>,
     /// While this is open, a blocking task keeps tokio from moving the clock when it has nothing to do.
+    /// It ends after a minute, so that a test that waits in vain does not hang.
     _clock_held: blocking::Sender<()>,
 }
 
 impl Rig {
     fn start(sources: &[Source]) -> Self {
         let (clock_held, released) = blocking::channel();
-        tokio::task::spawn_blocking(move || released.recv());
+        tokio::task::spawn_blocking(move || released.recv_timeout(Duration::from_secs(60)));
         let (settings, (events, queue)) = (watch::Sender::default(), mpsc::unbounded_channel());
         let status = Status::new(String::new(), String::new(), Timestamp::UNIX_EPOCH);
         let agent = Handle {
@@ -112,11 +113,17 @@ async fn a_read_that_hangs_fails_at_its_deadline_costs_one_thread_and_recovers()
 
     // The late result, which is 2, is never shown.
     drop(release);
-    let mut next = rig.after(INTERVAL).await;
+    let mut next = "number: reading it hangs".to_owned();
     while next == "number: reading it hangs" {
-        next = rig.after(INTERVAL).await;
+        // The worker's thread runs in real time, so nothing says which step of the clock brings the next reading.
+        advance(INTERVAL).await;
+        std::thread::sleep(Duration::from_millis(1));
+        yield_now().await;
+        if !rig.events.is_empty() {
+            next = rig.next().await;
+        }
     }
-    assert_eq!(next, "number 3");
+    assert!(next.strip_prefix("number ").unwrap().parse::<u32>().unwrap() > 2, "{next}");
 }
 
 #[tokio::test(start_paused = true)]

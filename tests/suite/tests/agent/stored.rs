@@ -130,6 +130,22 @@ fn damage_to_one_section_costs_no_other_even_if_the_first_start_fails() {
 }
 
 #[test]
+fn check_says_so_when_it_cannot_use_all_of_the_state_file() {
+    let mut in_part = released_state();
+    in_part["faults"][0]["causes"] = json!(7);
+    for text in [in_part.to_string(), "{,}".to_owned()] {
+        let host = Host::plain();
+        host.write(STATE, &text);
+        let (_, _, warning) = outcome(&mut plimsoll("check", &host));
+        assert!(
+            warning.contains("damaged") && warning.contains("stored faults may be left out"),
+            "{warning}"
+        );
+        assert_eq!(fs::read_to_string(host.path(STATE)).unwrap(), text);
+    }
+}
+
+#[test]
 fn the_released_capture_is_served_unchanged_and_its_status_is_read_whole() {
     let host = Host::plain();
     let path = format!("var/lib/plimsoll/captures/{CAPTURE}.tar.gz");
