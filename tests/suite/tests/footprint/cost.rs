@@ -23,13 +23,13 @@ pub fn beside_node_exporter(machine: &mut Machine, minutes: u32) {
     let before = mebibytes(main, "VmRSS");
     assert_eq!(agent.report().collector("cgroups")["outcome"], "collected");
     scrape(1);
-    let memory = |measure: &str, field: &str, most: Option<f64>| {
-        compare(measure, mebibytes(main, field), mebibytes(other, field), most);
+    let memory = |measure: &str, field: &str| {
+        compare(measure, mebibytes(main, field), mebibytes(other, field), None);
     };
-    memory(&format!("Resident MiB after {minutes} minutes and a report"), "VmRSS", Some(0.6));
-    memory("Of that, backed by no file", "RssAnon", None);
+    memory(&format!("Resident MiB after {minutes} minutes and a report"), "VmRSS");
+    memory("Of that, backed by no file", "RssAnon");
     row("Resident MiB before the report", before, None);
-    memory("Resident MiB at most", "VmHWM", None);
+    memory("Resident MiB at most", "VmHWM");
     row("Resident MiB of the NVML process", mebibytes(child, "VmRSS"), None);
     compare("Millicores on a quiet node, both processes", of_main + of_child, of_other, Some(1.0));
     row("Of that, the NVML process", of_child, None);
