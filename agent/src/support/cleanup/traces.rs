@@ -16,8 +16,9 @@ use crate::{
 
 const MAX_CONFLICTS: u32 = 20;
 
+/// Only those of this release's checks, since a user's own taint may have a name of the same form.
 fn is_ours(taint: &&Taint) -> bool {
-    check_of_taint(&taint.key).is_some()
+    check_of_taint(&taint.key).and_then(checks::spec).is_some()
 }
 
 fn our_labels(node: &Node) -> impl Iterator<Item = &String> {

@@ -19,7 +19,7 @@ fn a_memory_fault_shows_on_the_node_and_in_nodes_and_cleanup_removes_it() {
         });
         agent.stop();
 
-        // As a later release may leave it.
+        // A later release's, or a user's own.
         kubectl("taint node a plimsoll/pump-fault=DrainCoolant:NoSchedule");
         let (code, page, _) = outcome(&mut laptop("nodes a"));
         assert_eq!(code, 1);
@@ -29,7 +29,9 @@ fn a_memory_fault_shows_on_the_node_and_in_nodes_and_cleanup_removes_it() {
         }
         assert!(outcome(&mut laptop("nodes --problems")).1.contains("memory-fault"));
 
-        assert!(stdout(&mut laptop("cleanup")).contains("removed from a: 2 taints"));
+        assert!(stdout(&mut laptop("cleanup")).contains("removed from a: 1 taint,"));
+        assert_eq!(node.taints(), ["plimsoll/pump-fault:NoSchedule"]);
+        kubectl("taint node a plimsoll/pump-fault-");
         assert_eq!(node.marks(), before);
     });
 }
