@@ -16,7 +16,7 @@ use crate::{
     view::View,
 };
 
-pub(super) const MODULE: &dyn Module = &Memory;
+pub(super) const MODULE: &dyn Module = &MemoryCheck;
 
 const SPEC: Spec = Spec {
     id: "memory-fault",
@@ -28,9 +28,9 @@ const SPEC: Spec = Spec {
 
 const EDAC: Key<read::Edac> = Key::new("edac");
 
-struct Memory;
+struct MemoryCheck;
 
-impl Module for Memory {
+impl Module for MemoryCheck {
     fn specs(&self) -> &'static [Spec] {
         &[SPEC]
     }

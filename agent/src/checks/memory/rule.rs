@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    fmt,
     time::Duration,
 };
 
@@ -18,7 +17,7 @@ use crate::{
         Assessment, Cause, Conclusion, Context, Ends, FaultRule, Ledger, LogLine, Observation, Part, Reason,
         Warning,
     },
-    model::{Action, Component, Health, Reading, Spec},
+    model::{Action, Component, Health, Reading, Spec, named_enum},
 };
 
 const DAY: Duration = Duration::from_hours(24);
@@ -26,14 +25,9 @@ const DAY: Duration = Duration::from_hours(24);
 /// A real one also makes the kernel take its page out of use.
 const FIRMWARE_DRIVER: &str = "ghes_edac";
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub(super) enum Symptom {
-    UncorrectedError,
-}
-
-impl fmt::Display for Symptom {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+named_enum! {
+    Symptom {
+        UncorrectedError = "UncorrectedError",
     }
 }
 
@@ -48,9 +42,10 @@ impl Reason for Symptom {
     }
 }
 
+/// What the rule stores until the next boot.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Memory {
+pub(super) struct LastCounts {
     /// Each component's counter as last read, unless it was zero. Only a rise raises a fault, so one that was
     /// acknowledged stays away until the next error.
     uncorrected: BTreeMap<String, u64>,
@@ -58,22 +53,22 @@ pub(super) struct Memory {
 
 #[derive(Default)]
 pub(super) struct MemoryRule {
-    memory: Memory,
+    last_counts: LastCounts,
     corrected: BTreeMap<Component, RecentErrors>,
 }
 
 impl FaultRule for MemoryRule {
     type Reason = Symptom;
-    type Memory = Memory;
+    type Memory = LastCounts;
 
     const SPEC: &'static Spec = &SPEC;
 
-    fn new(memory: Memory) -> Self {
-        Self { memory, ..Self::default() }
+    fn new(last_counts: LastCounts) -> Self {
+        Self { last_counts, ..Self::default() }
     }
 
-    fn memory(&self) -> &Memory {
-        &self.memory
+    fn memory(&self) -> &LastCounts {
+        &self.last_counts
     }
 
     fn assess(
@@ -83,13 +78,13 @@ impl FaultRule for MemoryRule {
         context: &Context<'_>,
     ) -> Assessment {
         let edac = context.sources.get(EDAC);
-        let has_lost_pages = edac.data().is_some_and(|edac| edac.hardware_corrupted_bytes > Some(0));
+        let has_corrupted_pages = edac.data().is_some_and(|edac| edac.hardware_corrupted_bytes > Some(0));
         let (mut counters, mut warnings) = (Vec::new(), self.corrected_warnings(context));
         for controller in controllers(edac) {
-            let is_sure = has_lost_pages || controller.model.as_deref() != Some(FIRMWARE_DRIVER);
+            let is_confirmed = has_corrupted_pages || controller.model.as_deref() != Some(FIRMWARE_DRIVER);
             for (part, count) in uncorrected(controller) {
                 match count {
-                    Some(1..) if !is_sure => {
+                    Some(1..) if !is_confirmed => {
                         let text = "firmware reported an error, but the kernel has taken no page out of use";
                         warnings.push(Warning::new(part.clone(), "UnconfirmedError", text));
                     }
@@ -100,7 +95,7 @@ impl FaultRule for MemoryRule {
                             "it had an uncorrected error",
                         );
                         ledger.raise(
-                            &Part { peers: dimms(edac), ..part.clone() },
+                            &Part { peers: dimm_count(edac), ..part.clone() },
                             cause,
                             &[],
                             context.now.time,
@@ -113,7 +108,7 @@ impl FaultRule for MemoryRule {
         }
         if !context.settings.check(&SPEC).enabled {
             // So that its faults come back when it is enabled again.
-            self.memory.uncorrected.clear();
+            self.last_counts.uncorrected.clear();
         }
 
         let faulty: Vec<_> =
@@ -122,7 +117,7 @@ impl FaultRule for MemoryRule {
             let works = match counters.iter().find(|(part, _)| part.component == component) {
                 Some((_, count)) => *count == Some(0),
                 // It has another name now, unless one is missing. Firmware leaves out a DIMM that fails its tests.
-                None => edac.data().is_some() && dimms(edac) >= peers,
+                None => edac.data().is_some() && dimm_count(edac) >= peers,
             };
             ledger.heal(&component, &Observation { works, ..Observation::default() });
         }
@@ -137,7 +132,7 @@ impl FaultRule for MemoryRule {
 
 impl MemoryRule {
     fn has_new_errors(&mut self, component: &Component, count: u64) -> bool {
-        let known = &mut self.memory.uncorrected;
+        let known = &mut self.last_counts.uncorrected;
         let before = match count {
             0 => known.remove(&component.to_string()),
             _ => known.insert(component.to_string(), count),
@@ -211,7 +206,7 @@ fn uncorrected(controller: &Controller) -> impl Iterator<Item = (Part, Option<u6
     dimms.chain([(Part::new(controller.name.clone().into(), name), rest)])
 }
 
-fn dimms(edac: &Reading<Edac>) -> usize {
+fn dimm_count(edac: &Reading<Edac>) -> usize {
     controllers(edac).iter().map(|controller| controller.dimms.len()).sum()
 }
 
@@ -224,6 +219,6 @@ fn conclude(edac: &Reading<Edac>, counters: &[(Part, Option<u64>)]) -> Conclusio
             "EDAC's count of uncorrected errors for {} cannot be read",
             part.component
         )),
-        (Health::Up, None) => Conclusion::Healthy(format!("no fault on {} DIMM(s)", dimms(edac))),
+        (Health::Up, None) => Conclusion::Healthy(format!("no fault on {} DIMM(s)", dimm_count(edac))),
     }
 }
