@@ -1,10 +1,14 @@
 //! Finds what the kernel says about drives, filesystems and file servers.
 
+use crate::model::PciAddress;
+
 pub(super) const PATTERN: &str = r"^(nvme nvme|EXT4-fs |XFS \(|nfs: server |Lustre: |CIFS: VFS: |(blk_update_request: )?(I/O|critical|timeout) )";
 
 /// Each has the name of what it is about.
 #[derive(Debug, PartialEq)]
 pub(super) enum Said<'a> {
+    /// The driver is about to start the NVMe controller at this address.
+    DriveFound(&'a str, PciAddress),
     /// The driver has given an NVMe controller up.
     DriveDied(&'a str),
     DriveTimedOut(&'a str),
@@ -32,7 +36,17 @@ fn drive(text: &str) -> Option<Said<'_>> {
     let (name, rest) = text.strip_prefix("nvme ")?.split_once(": ")?;
     let has_timed_out =
         rest.starts_with("I/O ") && rest.contains(" timeout, ") && !rest.ends_with("completion polled");
-    if begins(rest, &["Removing after probe failure", "Disabling device after reset failure"]) {
+    if let Some(address) = rest.strip_prefix("pci function ") {
+        return Some(Said::DriveFound(name, address.parse().ok()?));
+    }
+    let failures = [
+        "Removing after probe failure",
+        "Disabling device after reset failure",
+        "Device not ready; aborting initialisation",
+        "Device not ready; aborting reset",
+        "Identify Controller failed",
+    ];
+    if begins(rest, &failures) {
         return Some(Said::DriveDied(name));
     }
     (has_timed_out || rest.starts_with("controller is down")).then_some(Said::DriveTimedOut(name))

@@ -379,6 +379,31 @@ fn a_drive_that_is_taken_out_while_the_node_is_off_or_given_to_a_guest_is_no_fau
 }
 
 #[test]
+fn a_drive_of_the_last_boot_that_the_driver_cannot_start_is_dead() {
+    const FAILS: &str = "nvme nvme5: Device not ready; aborting initialisation, CSTS=0x0";
+    const FOUND: &str = "nvme nvme5: pci function 0000:12:00.0";
+    let logs: [(&[&str], Option<&str>); 4] = [
+        (&[FOUND, FAILS], Some(DEAD)),
+        (&[FOUND, "nvme nvme5: Removing after probe failure status: -19"], Some(DEAD)),
+        // It was unbound on purpose, and its name went to a network volume.
+        (&[FOUND], None),
+        (&[FOUND, "nvme nvme5: pci function 0000:77:00.0", FAILS], None),
+    ];
+    for (lines, expected) in logs {
+        let mut node = Node::running();
+        node.agent.reboot();
+        node.unbind(2);
+        lines.iter().for_each(|line| node.agent.log(line));
+        node.start();
+        assert_eq!(node.wait(400), Vec::from_iter(expected), "{lines:?}");
+        node.agent.restart();
+        assert_eq!(node.start(), Vec::from_iter(expected), "{lines:?}");
+        node.plug(2, "SAMSUNG MZWLJ3T8");
+        assert_eq!(node.wait(10), NONE);
+    }
+}
+
+#[test]
 fn cloud_volumes_and_fabrics_come_and_go() {
     let mut node = Node::running();
     for model in ["Amazon Elastic Block Store", "nvme_card-pd", "MSFT NVMe Accelerator v1.0", "over TCP"] {

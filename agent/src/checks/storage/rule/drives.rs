@@ -28,7 +28,7 @@ pub(super) struct Known {
     pub(super) disks: Vec<String>,
     /// The line with which the driver gave it up in this boot.
     pub(super) last_line: Option<String>,
-    /// If not, it is known only for its fault.
+    /// If not, it is known for its fault, or since it is still on the bus and has not started.
     pub(super) is_of_this_boot: bool,
 }
 
@@ -81,10 +81,8 @@ pub(super) fn examine(
 
     // One that is only unlisted may have been given to a program in user space, or to a guest.
     let is_guests = on_bus.is_some_and(PciDevice::is_passed_through);
-    let is_given_up = is_unlisted
-        && on_bus.is_some()
-        && !is_guests
-        && (known.last_line.is_some() || !known.is_of_this_boot);
+    let is_given_up =
+        is_unlisted && on_bus.is_some() && !is_guests && (known.last_line.is_some() || has_rebooted);
     let is_stuck = drive.is_some_and(|drive| drive.state.is_some() && !drive.is("live"));
     let is_dead = (drive.is_some_and(|drive| drive.is("dead")) || is_given_up) && known.is_of_this_boot;
     if lasts(Symptom::Dead, is_stuck || is_given_up, PATIENCE * missing_for) || is_dead {

@@ -22,14 +22,15 @@ use crate::{
         StandingFault, Timers, Warning,
     },
     model::{
-        Action, Component, Health, KMSG, PciAddress, PodName, Snapshot, Spec, Suspect, named_enum,
-        text::printable,
+        Action, Component, Health, KMSG, PCI, PciAddress, PciDevice, PodName, Snapshot, Spec, Suspect,
+        named_enum, text::printable,
     },
 };
 
 const MAX_KNOWN_DRIVES: usize = 256;
 /// Of the lines that wait for the first readings.
 const MAX_WAITING: usize = 1024;
+const NVME_CLASS: &str = "0108";
 const SERVER_SILENT: &str = "ServerNotResponding";
 
 named_enum! {
@@ -61,6 +62,8 @@ impl Reason for Symptom {
 #[serde(default)]
 pub(super) struct Memory {
     drives: BTreeMap<PciAddress, Known>,
+    /// The names that the driver has given to the drives of an earlier boot, in this one.
+    starting: BTreeMap<String, PciAddress>,
     stopped: Stopped,
     warnings: RecentWarnings,
 }
@@ -100,9 +103,9 @@ impl FaultRule for StorageRule {
         context: &Context<'_>,
     ) -> Assessment {
         let (sources, now) = (context.sources, context.now.time);
-        self.memory
-            .drives
-            .retain(|&at, known| known.is_of_this_boot || ledger.fault(&Component::pci(at)).is_some());
+        self.memory.drives.retain(|&at, known| {
+            known.is_of_this_boot || ledger.fault(&Component::pci(at)).is_some() || may_yet_start(at, sources)
+        });
         if context.is_fresh(DRIVES) {
             for drive in sources.get(DRIVES).items() {
                 let known = Known::of(drive, self.memory.drives.remove(&drive.address));
@@ -166,11 +169,21 @@ impl StorageRule {
                 Some(Said::ServerAnswers(name)) => {
                     self.memory.warnings.remove(&server(name).component, SERVER_SILENT)
                 }
-                // A name from before the agent knew the drive may have been another's.
-                Some(Said::DriveDied(name)) if !line.is_backlog => {
-                    let named =
-                        self.memory.drives.values_mut().filter(|it| it.is_of_this_boot && it.name == name);
-                    named.for_each(|known| known.last_line = Some(line.record.line()));
+                Some(Said::DriveFound(name, address)) => {
+                    self.memory.starting.retain(|other, at| other != name && *at != address);
+                    if self.memory.drives.get(&address).is_some_and(|known| !known.is_of_this_boot) {
+                        self.memory.starting.insert(name.to_owned(), address);
+                    }
+                }
+                Some(Said::DriveDied(name)) => {
+                    let starting = self.memory.starting.get(name);
+                    for (address, known) in &mut self.memory.drives {
+                        // A name from before the agent knew the drive may have been another's.
+                        let is_named = known.is_of_this_boot && known.name == name && !line.is_backlog;
+                        if is_named || (!known.is_of_this_boot && starting == Some(address)) {
+                            known.last_line = Some(line.record.line());
+                        }
+                    }
                 }
                 Some(_) => self.waiting.push((line.record.text.clone(), line.time)),
                 None => {}
@@ -225,8 +238,10 @@ impl StorageRule {
         context: &Context<'_>,
     ) -> (Vec<FailingDrive>, Vec<Warning>) {
         let (sources, mut failing, mut warnings) = (context.sources, Vec::new(), Vec::new());
-        let (peers, mut replaced) =
-            (self.memory.drives.values().filter(|it| it.is_of_this_boot).count(), Vec::new());
+        let (peers, mut replaced) = (
+            self.memory.drives.values().filter(|it| it.is_of_this_boot || it.last_line.is_some()).count(),
+            Vec::new(),
+        );
         for (&address, known) in &self.memory.drives {
             let Examination { seen, is_failing } =
                 drives::examine(address, known, &mut self.timers, ledger, context);
@@ -252,6 +267,15 @@ impl StorageRule {
         self.memory.drives.retain(|address, _| !replaced.contains(address));
         (failing, warnings)
     }
+}
+
+/// Whether a drive of an earlier boot may still be in its slot. One that was taken out while the node was off is no fault.
+fn may_yet_start(address: PciAddress, sources: &Snapshot) -> bool {
+    let is_it = |device: &PciDevice| {
+        device.address == address
+            && device.class_id.as_deref().is_some_and(|class| class.starts_with(NVME_CLASS))
+    };
+    sources.get(PCI).data().is_none_or(|bus| bus.iter().any(is_it))
 }
 
 /// Those with a volume on the drive.
