@@ -106,7 +106,13 @@ impl History {
             match current.iter().position(|&it| it == Some(index)).and_then(|at| ledger.faults.get(at)) {
                 Some(fault) => update(record, fault, suspect(fault, &new_events), known, context),
                 None if record.is_open() && known.is_settled => {
-                    Arc::make_mut(record).ending = Some(Ending::Unknown.to_string());
+                    let (record, machine) =
+                        (Arc::make_mut(record), context.node.and_then(|node| node.system_uuid.as_ref()));
+                    // Another machine may get the Node's name long afterwards, as one does that is named by its address.
+                    if machine.is_some() && machine == record.system_uuid.as_ref() {
+                        count_downtime(record, known.booted_at);
+                    }
+                    record.ending = Some(Ending::Unknown.to_string());
                 }
                 None => {}
             }
@@ -128,6 +134,7 @@ impl History {
         self.records.push(Arc::new(FaultRecord {
             name: format!("{}-{}", fault.check, digest(&unique, 8)),
             node: node.clone(),
+            system_uuid: None,
             boot_id: fault.boot_id.clone(),
             check: fault.check.clone(),
             component: fault.component.clone(),
@@ -187,7 +194,7 @@ fn update<R: Reason>(
     }
     next.action = next.action.max(fault.action());
     next.repeated |= fault.is_repeated();
-    // The first is kept, since a GSP that hangs is soon followed by the signs of a dead card.
+    // The first is kept, since a driver that hangs is soon followed by the signs of a dead part.
     if let Some(suspect) = suspect.filter(|_| next.points_at(Suspect::Unclear)) {
         next.suspect = suspect.name().to_owned();
     }
@@ -208,6 +215,7 @@ fn update<R: Reason>(
     next.accelerators = next.accelerators.max(context.earlier.accelerators.len());
     count_downtime(&mut next, known.booted_at);
     if let Some(node) = context.node {
+        next.system_uuid = node.system_uuid.clone().or(next.system_uuid);
         let is_part_lost = known.has_accelerators && fault.component.address.is_some() && !fault.can_wait();
         let is_node_lost = node.is_fenced || node.unready_because.is_some();
         let count = if is_node_lost { next.accelerators } else { next.accelerators.min(is_part_lost.into()) };

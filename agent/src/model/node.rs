@@ -28,6 +28,8 @@ pub(crate) struct NodeMetadata {
     pub(crate) unready_because: Option<String>,
     /// Whether it is cordoned, or has a hard taint of Plimsoll's.
     pub(crate) is_fenced: bool,
+    /// The machine's id from its firmware, which outlasts a new image and a new Node.
+    pub(crate) system_uuid: Option<String>,
 }
 
 impl NodeMetadata {

@@ -39,6 +39,8 @@ pub(crate) struct FaultRecord {
     /// That of its object in the cluster.
     pub(crate) name: String,
     pub(crate) node: String,
+    /// The Node's `systemUUID`, by which the machine is known if it comes back under a new Node of that name.
+    pub(crate) system_uuid: Option<String>,
     pub(crate) boot_id: String,
     pub(crate) check: String,
     #[serde(flatten)]

@@ -81,11 +81,13 @@ async fn watch_node(
         let latest_seen = match update {
             Ok(Some(node)) => {
                 let unready = conditions::named(&node, "Ready").filter(|ready| ready.status != "True");
+                let system = node.status.as_ref().and_then(|status| status.node_info.as_ref());
                 let metadata = NodeMetadata {
                     labels: node.labels().clone(),
                     annotations: node.annotations().clone(),
                     unready_because: unready.map(|ready| ready.message.clone().unwrap_or_default()),
                     is_fenced: is_cordoned(&node) || taints::is_hard_tainted(&node),
+                    system_uuid: system.map(|it| printable(&it.system_uuid)).filter(|id| !id.is_empty()),
                 };
                 let mistakes: Vec<String> = checks::views()
                     .flat_map(|view| view.node_mistakes(&metadata))

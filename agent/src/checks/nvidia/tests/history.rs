@@ -220,6 +220,27 @@ fn the_clusters_records_make_up_for_a_lost_state_file() {
 }
 
 #[test]
+fn a_machine_that_comes_back_with_a_new_image_was_out_of_use_meanwhile() {
+    let machine = |id: &str| {
+        Event::NodeMetadata(NodeMetadata { system_uuid: Some(id.to_owned()), ..NodeMetadata::default() })
+    };
+    for (returning, days, out_of_use) in [("a", 3, 2), ("another", 0, 1)] {
+        let mut rig = Rig::after(&[Read, Xid(48)]);
+        rig.agent.apply(machine("a"));
+        let stored = records(&rig);
+        rig.play(&[Idle(3 * DAY), Reboot]);
+        rig.agent.replace_agent(StateDocument::new());
+        rig.play(&[Read]);
+        rig.agent.apply(machine(returning));
+        rig.agent.apply(Event::StoredRecords(stored));
+        let record = records(&rig).remove(0);
+        assert!(!record.is_open());
+        assert_eq!(record.last_seen.duration_since(record.began).as_hours() / 24, days);
+        assert_eq!(record.out_of_use.last().unwrap().count, out_of_use);
+    }
+}
+
+#[test]
 fn a_fault_is_confined_only_if_the_other_gpus_can_be_trusted() {
     let confined =
         |rig: &Rig| rig.verdict().confinement.as_ref().map(|it| (it.parts.len(), it.has_milder_fault));
