@@ -10,7 +10,6 @@ use crate::model::text::{binary_size, printable_within};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 500;
-const MAX_RESPONSE_BYTES: usize = 256 << 20;
 const MAX_MESSAGE_LENGTH: usize = 512;
 
 /// A request to the API server. Its path is not escaped, so names in it must come from the API server or have
@@ -26,9 +25,6 @@ pub(super) struct Call {
     /// The time allowed for all attempts together, beyond any wait that the server asks for.
     pub(super) timeout: Duration,
     pub(super) is_retried: bool,
-    pub(super) max_response_bytes: usize,
-    /// Whether a longer response loses its beginning. Otherwise it is an error.
-    pub(super) keeps_end: bool,
 }
 
 impl Call {
@@ -42,8 +38,6 @@ impl Call {
             page_size: PAGE_SIZE,
             timeout: TIMEOUT,
             is_retried: true,
-            max_response_bytes: MAX_RESPONSE_BYTES,
-            keeps_end: false,
         }
     }
 
@@ -92,10 +86,6 @@ impl Call {
 
     pub(super) fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
-    }
-
-    pub(super) fn last_bytes(self, max_response_bytes: usize) -> Self {
-        Self { max_response_bytes, keeps_end: true, ..self }
     }
 
     pub(super) fn request(&self) -> Result<Request<Body>, hyper::http::Error> {

@@ -21,6 +21,7 @@ use super::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(2)];
+const MAX_RESPONSE_BYTES: usize = 256 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 pub(crate) struct ClusterOptions {
@@ -84,10 +85,30 @@ impl Cluster {
     }
 
     pub(super) async fn send(&self, call: &Call) -> Result<Bytes, ApiError> {
+        self.with_retries(call, async || read_body(self.open_now(call).await?, MAX_RESPONSE_BYTES).await)
+            .await
+    }
+
+    /// The last `max_bytes` of a response. If it never comes whole, this is the most that any try got, with the error.
+    pub(super) async fn read_end(&self, call: &Call, max_bytes: usize) -> (Vec<u8>, Option<ApiError>) {
+        let (mut latest, mut longest) = (VecDeque::new(), VecDeque::new());
         let once = async || {
-            let (body, limit) = (self.open_now(call).await?, call.max_response_bytes);
-            if call.keeps_end { read_end(body, limit).await } else { read_body(body, limit).await }
+            if latest.len() > longest.len() {
+                std::mem::swap(&mut latest, &mut longest);
+            }
+            latest.clear();
+            read_end_into(&mut latest, self.open_now(call).await?, max_bytes).await
         };
+        let error = self.with_retries(call, once).await.err();
+        let end = if error.is_some() && longest.len() > latest.len() { longest } else { latest };
+        (end.into(), error)
+    }
+
+    async fn with_retries<T>(
+        &self,
+        call: &Call,
+        mut once: impl AsyncFnMut() -> Result<T, ApiError>,
+    ) -> Result<T, ApiError> {
         let mut pauses = RETRY_DELAYS.into_iter().filter(|_| call.is_retried);
         let mut time_left = call.timeout;
         loop {
@@ -122,13 +143,12 @@ async fn read_body(body: Body, max_bytes: usize) -> Result<Bytes, ApiError> {
     }
 }
 
-async fn read_end(mut body: Body, max_bytes: usize) -> Result<Bytes, ApiError> {
-    let mut end = VecDeque::new();
+async fn read_end_into(end: &mut VecDeque<u8>, mut body: Body, max_bytes: usize) -> Result<(), ApiError> {
     while let Some(frame) = body.frame().await {
         let data = frame.map_err(ApiError::transport)?.into_data().unwrap_or_default();
         let data = data.slice(data.len().saturating_sub(max_bytes)..);
         end.drain(..(end.len() + data.len()).saturating_sub(max_bytes));
         end.extend(&*data);
     }
-    Ok(Vec::from(end).into())
+    Ok(())
 }

@@ -87,17 +87,26 @@ impl Gather<'_> {
         let path = format!("/api/v1/namespaces/{}/pods/{}/log", pod.metadata.namespace, pod.metadata.name);
         let mut call =
             Call::get(path).with("container", container).with("previous", run == LogInstance::Previous);
-        call = call.last_bytes(MAX_LOG_BYTES).with_timeout(LOG_TIMEOUT);
+        call = call.with_timeout(LOG_TIMEOUT);
         if let Some(since) = self.options.since {
             call = call.with("sinceTime", format!("{since:.0}"));
         }
         if !self.fleet.is_ready(&pod.spec.node_name) {
             call = call.once().with_timeout(NOT_READY_TIMEOUT);
         }
-        let mut log = self.cluster.send(&call).await?;
-        if log.len() == MAX_LOG_BYTES {
-            // Drop the partial first line, which could hold a secret without its name.
-            log = log.slice(log.iter().position(|&byte| byte == b'\n').map_or(log.len(), |end| end + 1)..);
+        let (mut log, error) = self.cluster.read_end(&call, MAX_LOG_BYTES).await;
+        let lacks_beginning = log.len() == MAX_LOG_BYTES;
+        // A part of a line is dropped at either end, since redaction may not know a part of a secret.
+        match error {
+            Some(error) if log.is_empty() => return Err(error.into()),
+            Some(error) => {
+                log.truncate(log.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+                self.tasks.gap(file, &format!("the end of the log of {container} is missing: {error}"));
+            }
+            None => {}
+        }
+        if lacks_beginning {
+            log.drain(..log.iter().position(|&byte| byte == b'\n').map_or(log.len(), |end| end + 1));
             let limit = binary_size(MAX_LOG_BYTES as u64);
             self.tasks.gap(file, &format!("only the last {limit} of the log of {container} are kept"));
         }

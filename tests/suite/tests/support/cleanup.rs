@@ -2,6 +2,8 @@ use std::{fs, process::Command};
 
 use plimsoll_suite::*;
 
+use crate::{create_nodes, faulty, gpu_node};
+
 /// As an agent leaves a Node when it dies.
 fn mark(node: Node) {
     kubectl(&format!("taint node {} plimsoll/gpu-fault=ResetRequired:NoSchedule {CPU_TAINT}", node.0));
@@ -24,6 +26,23 @@ fn the_conditions_of_users_rules_go_too_unless_another_program_keeps_them() {
         assert!(table.contains("Jammed") && !table.contains("Smoking"), "{table}");
         stdout(&mut laptop("cleanup"));
         assert!(node.condition("Jammed").is_null() && node.condition("Smoking")["status"] == "True");
+    });
+}
+
+#[test]
+fn it_names_the_faulty_nodes_that_it_makes_schedulable() {
+    in_own_cluster(|| {
+        let mut cordoned = faulty(gpu_node("cordoned"));
+        cordoned["spec"]["unschedulable"] = json!(true);
+        create_nodes([faulty(gpu_node("sick")), cordoned, gpu_node("sound")]);
+        for (command, when) in [("cleanup --dry-run", "would be"), ("cleanup", "can now be")] {
+            let said = stdout(&mut laptop(command));
+            let warnings: Vec<&str> = said.lines().filter(|line| line.starts_with("warning")).collect();
+            let expected = format!(
+                "warning: sick has a fault, and {when} given pods; to stop that: kubectl cordon sick"
+            );
+            assert_eq!(warnings, [expected]);
+        }
     });
 }
 

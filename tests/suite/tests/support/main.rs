@@ -9,8 +9,8 @@ mod large_fleet;
 mod memory;
 mod nodes;
 mod repair;
-mod retry_after;
 mod status;
+mod under_load;
 mod webhook;
 
 use std::process::Command;
