@@ -30,10 +30,11 @@ fn for_faults(status: &Status, inputs: &StepInputs<'_>) -> Vec<NextStep> {
     };
     let needing = |action: Action| faults.iter().filter(move |fault| fault.action == action);
 
+    // Without --force, kubectl names the pods that no controller would start again, and leaves them.
     let mut steps = Vec::from_iter(on_node(
-        "Move the work off; emptyDirs and bare pods are lost",
+        "Move the work off; emptyDirs are lost",
         "kubectl drain",
-        " --ignore-daemonsets --delete-emptydir-data --force",
+        " --ignore-daemonsets --delete-emptydir-data",
     ));
     for fault in needing(Action::Replace) {
         steps.push(NextStep { what: format!("Have the vendor replace {}", name(fault)), command: None });

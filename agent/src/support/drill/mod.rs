@@ -93,7 +93,7 @@ pub(crate) async fn run(
     if let Some(hazard) = hazards::find(cluster, check).await.filter(|_| !options.is_forced) {
         return Err(Misuse(format!("{hazard}; to hold the drill anyway, give --force")).into());
     }
-    let mut awaited: Vec<Step> =
+    let awaited: Vec<Step> =
         Step::ALL.iter().copied().filter(|step| !options.skipped.contains(step)).collect();
     let mut prometheus = Vec::from_iter(options.prometheus.clone());
     if awaited.contains(&Step::Alert) && prometheus.is_empty() {
@@ -101,10 +101,8 @@ pub(crate) async fn run(
             .await
             .context("cannot look for Prometheus; give --prometheus or --skip alert")?;
         if prometheus.is_empty() {
-            say(
-                "The alert is not checked, since no Prometheus Operator runs one; name yours with --prometheus.",
-            );
-            awaited.retain(|&step| step != Step::Alert);
+            let why = "no Prometheus Operator runs a Prometheus here, so the alert cannot be seen";
+            return Err(Misuse(format!("{why}; name yours with --prometheus, or give --skip alert")).into());
         }
     }
     let from = Timestamp::now();

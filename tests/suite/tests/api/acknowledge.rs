@@ -65,11 +65,24 @@ fn the_commands_in_a_summary_work() {
         assert!(page.lines().any(|line| line.ends_with(command)), "{command} is not in {page}");
     }
     assert!(outcome(&mut laptop("status")).1.contains("Faults on "));
-    let is_cordoned_after = |command: &&str| {
+    let shell = |command: &str| {
         // The lab's agent has a pod, but no DaemonSet.
         let command = command.replace("kubectl drain", "kubectl drain --pod-selector=stepped=job");
         let path = format!("{}:{}", built("").display(), std::env::var("PATH").unwrap());
-        stdout(Command::new("sh").args(["-c", &command]).env("PATH", path));
+        outcome(Command::new("sh").args(["-c", &command]).env("PATH", path))
+    };
+    let (code, _, error) = shell(commands[1]);
+    assert!(
+        code != 0 && error.contains("plimsoll/stepped-job"),
+        "a pod without a controller is kept: {error}"
+    );
+    let owner =
+        json!({"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "1", "controller": true});
+    pod["metadata"]["ownerReferences"] = json!([owner]);
+    apply(&pod);
+    let is_cordoned_after = |command: &&str| {
+        let (code, _, error) = shell(command);
+        assert_eq!(code, 0, "{command}: {error}");
         kubectl("get node stepped -o jsonpath={.spec.unschedulable}") == "true"
     };
     let from_here = commands[1..].iter().filter(|command| !command.starts_with("nvidia-smi"));

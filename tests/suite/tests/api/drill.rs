@@ -16,14 +16,16 @@ fn sound(installation: Installation, name: &'static str) -> (Node, Agent, Host, 
 #[test]
 fn each_step_is_shown_and_nothing_is_left_but_marked_events_and_a_capture() {
     let (node, agent, host, _nvml) = sound(*SHIPPED, "drilled");
+    let (code, _, error) = outcome(&mut laptop("drill drilled"));
+    assert!(code == 2 && error.contains("the alert cannot be seen"), "{error}");
     let log = host.path("drill.log");
-    let mut drill = Background::logging_to(&log, &mut laptop("drill drilled --for 1h"));
+    let mut drill = Background::logging_to(&log, &mut laptop("drill drilled --for 1h --skip alert"));
     let said = || std::fs::read_to_string(&log).unwrap();
     wait_until("the steps", || {
         ["condition", "taint", "event", "capture"].iter().all(|it| said().contains(&format!("s  {it}")))
     });
     assert_eq!((node.taints(), node.repairs()), (vec![TAINT.to_owned()], vec![]));
-    assert!(!node.labels().contains_key("plimsoll/slots") && said().contains("The alert is not checked"));
+    assert!(!node.labels().contains_key("plimsoll/slots"));
     assert!(
         agent.metrics().contains(
             r#"plimsoll_fault{check="gpu-fault",component="drill",reason="Drill",action="Drill"} 1"#
@@ -55,14 +57,15 @@ fn each_step_is_shown_and_nothing_is_left_but_marked_events_and_a_capture() {
 fn it_ends_by_itself_if_the_command_is_killed_and_at_once_for_a_real_fault() {
     let installation = Installation::with_budget("plimsoll-drills", 1);
     let (node, _agent, host, _nvml) = sound(installation, "abandoned");
-    let drill = Background::start(&mut laptop("drill abandoned --for 15s"));
+    let drill = Background::start(&mut laptop("drill abandoned --for 15s --skip alert"));
     node.wait_for_taints(&[TAINT]);
     drop(drill);
     node.wait_for_taints(&[]);
 
     let log = host.path("drill.log");
     let mut drill = wait_for("the next to begin", || {
-        let drill = Background::logging_to(&log, &mut laptop("drill abandoned --for 1h --skip capture"));
+        let drill =
+            Background::logging_to(&log, &mut laptop("drill abandoned --for 1h --skip capture --skip alert"));
         let said = wait_for("a word", || {
             std::fs::read_to_string(&log).ok().filter(|it| it.contains("begun") || it.contains("error"))
         });
