@@ -1,5 +1,6 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+# For the fault history, also apply ../helm/plimsoll/crds. It is not listed here, so that deleting these keeps the history.
 resources:
   - namespace.yaml
   - plimsoll.yaml

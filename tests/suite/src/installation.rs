@@ -14,6 +14,7 @@ pub struct Installation(pub &'static str);
 
 impl Installation {
     pub fn from_manifests() -> Self {
+        kubectl(&format!("apply -f {}", in_repository("deploy/helm/plimsoll/crds").display()));
         kubectl(&format!("apply -k {}", in_repository("deploy/manifests").display()));
         Self("plimsoll").once_in_force()
     }

@@ -1,4 +1,4 @@
-# What each fault leaves behind; see docs/history.md. Deleting this deletes the history.
+# What each fault leaves behind; see docs/faults.md#fault-history. Deleting this deletes the history.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -226,5 +226,7 @@ fn the_manifests_work_without_helm() {
         serde_json::from_str(&json).ok().filter(|status: &Value| status["sources"]["node"]["state"] == "up")
     });
     assert_eq!(status["sources"]["node"]["data"]["mode"], "taints");
+    kubectl(&format!("apply -f {}", in_repository("deploy/helm/plimsoll/crds").display()));
     kubectl(&format!("delete -k {}", manifests.display()));
+    assert!(kubectl("get crds -o name").contains("faultrecords"), "the history outlasts the manifests");
 }
