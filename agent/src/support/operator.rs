@@ -7,9 +7,9 @@ use super::{
     call::{ApiError, Call},
     objects::{Metadata, Pod, Workload},
 };
+use crate::checks::nvidia::operator::{NAMESPACES, is_component_name};
 
 const OPERATOR: &str = "app=gpu-operator";
-const DEFAULT_NAMESPACES: [&str; 2] = ["gpu-operator", "nvidia-gpu-operator"];
 pub(super) const DRIVER_SELECTORS: [&str; 3] =
     ["openshift.driver-toolkit", "app=nvidia-driver-daemonset", "app=nvidia-vgpu-manager-daemonset"];
 
@@ -26,12 +26,6 @@ pub(super) fn is_operator(pod: &Metadata) -> bool {
 
 fn is_driver(pod: &Metadata) -> bool {
     DRIVER_SELECTORS.iter().any(|selector| matches(pod, selector))
-}
-
-/// Whether a name is that of the Operator or of one of its operands, or of a pod of theirs.
-pub(super) fn is_component_name(name: &str) -> bool {
-    ["nvidia-", "gpu-operator", "gpu-feature-discovery"].iter().any(|start| name.starts_with(start))
-        || name.contains("node-feature-discovery")
 }
 
 /// Whether an object belongs to the GPU Operator, whose namespace can hold users' jobs too.
@@ -52,7 +46,7 @@ impl Cluster {
                 Call::get("/apis/apps/v1/deployments").labelled("app.kubernetes.io/component=gpu-operator");
             found.extend(self.list(call).await?.into_iter().map(|it: Workload| it.metadata.namespace));
         }
-        Ok(found.into_iter().min_by_key(|namespace| !DEFAULT_NAMESPACES.contains(&namespace.as_str())))
+        Ok(found.into_iter().min_by_key(|namespace| !NAMESPACES.contains(&namespace.as_str())))
     }
 
     pub(super) async fn cluster_policies(&self) -> Result<Vec<Value>, ApiError> {

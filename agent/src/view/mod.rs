@@ -131,9 +131,9 @@ pub(crate) trait View {
         Vec::new()
     }
 
-    /// The namespaces whose pods' logs a report has, unless the settings name others.
-    fn log_namespaces(&self) -> &'static [&'static str] {
-        &[]
+    /// Whether a report has this pod's logs, unless the settings name namespaces.
+    fn wants_logs_of(&self, _namespace: &str, _pod: &str) -> bool {
+        false
     }
 
     fn vendor_script(&self, _settings: &Settings) -> Option<VendorScript> {

@@ -157,7 +157,7 @@ impl Host {
         };
         let text = cri_log(&(0..3000).map(line).collect::<String>());
         for pod in 1..110 {
-            let path = self.path(&format!("var/log/pods/gpu-operator_pod-{pod}_{pod:08x}/app/0.log"));
+            let path = self.path(&format!("var/log/pods/gpu-operator_nvidia-pod-{pod}_{pod:08x}/app/0.log"));
             fs::remove_file(&path).unwrap();
             let hole = (bytes / 109).saturating_sub(text.len() as u64);
             File::create(path).unwrap().write_all_at(text.as_bytes(), hole).unwrap();

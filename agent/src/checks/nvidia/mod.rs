@@ -8,6 +8,7 @@ mod kernel_log;
 pub(crate) mod model;
 #[cfg(target_os = "linux")]
 pub(crate) mod nvml;
+pub(crate) mod operator;
 mod rule;
 mod settings;
 #[cfg(test)]

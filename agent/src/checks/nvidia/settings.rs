@@ -91,10 +91,10 @@ pub(super) struct GpuSettings {
     /// How long a hardware slowdown or a slow PCIe link lasts before a warning
     #[serde(with = "As::<Span<SECOND, DAY>>")]
     pub(super) slowdown_for: Duration,
-    /// For how long each step of the GPU Operator's work may [keep hard taints soft](gpu-health.md#the-gpu-operator). `0s` never softens
+    /// For how long each step of the GPU Operator's work may [keep hard taints soft](gpus.md#the-gpu-operator). `0s` never softens
     #[serde(with = "As::<Span<0, DAY>>")]
     pub(super) soften_for: Duration,
-    /// [Rules by Xid or SXid](gpu-health.md#xids). As a variable, `74: none, 109: ResetRequired`
+    /// [Rules by Xid or SXid](gpus.md#xids). As a variable, `74: none, 109: ResetRequired`
     #[serde(with = "As::<XidRules>")]
     pub(super) xids: BTreeMap<u32, XidRule>,
 }
@@ -116,13 +116,13 @@ pub(super) struct NvmlSettings {
     #[serde(with = "As::<Switch>")]
     pub(super) enabled: bool,
     /// The path as the agent sees it, not relative to `hostRoot`. Unless it is set, the library is
-    /// [searched for](devices.md#finding-nvml)
+    /// [searched for](gpus.md#finding-nvml)
     #[serde(with = "As::<AnyPath>")]
     pub(super) library: Option<PathBuf>,
     /// Between readings of the GPUs
     #[serde(with = "As::<Interval>")]
     pub(super) interval: Duration,
-    /// For one reading of all GPUs. [Attaching](devices.md#the-nvml-process) gets this much for each GPU, up to six
+    /// For one reading of all GPUs. [Attaching](gpus.md#the-nvml-process) gets this much for each GPU, up to six
     #[serde(with = "As::<Span<SECOND, HOUR>>")]
     pub(super) timeout: Duration,
 }

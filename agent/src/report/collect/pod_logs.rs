@@ -23,8 +23,8 @@ struct Log {
     bytes: u64,
 }
 
-/// Whether the logs in a pod's folder are collected. The agent's namespace may be shared, as `kube-system` is, so by
-/// default only the pods that are named after the installation count there.
+/// Whether the logs in a pod's folder are collected. Any namespace may have users' pods too, so by default a pod
+/// counts only by its name.
 fn is_chosen(folder: &str, settings: &Settings) -> bool {
     let Some((namespace, pod)) = folder.split_once('_') else { return false };
     if let Some(chosen) = &settings.reports.logs.namespaces {
@@ -32,7 +32,7 @@ fn is_chosen(folder: &str, settings: &Settings) -> bool {
     }
     let is_ours = namespace == settings.namespace.as_deref().unwrap_or("plimsoll")
         && pod.starts_with(&format!("{}-", settings.taints.slots));
-    is_ours || checks::views().any(|view| view.log_namespaces().contains(&namespace))
+    is_ours || checks::views().any(|view| view.wants_logs_of(namespace, pod))
 }
 
 pub(super) fn tails(subject: &Subject, sink: &mut Sink) -> Result<(), Halt> {
@@ -124,6 +124,9 @@ fn by_default_the_logs_are_the_operators_and_our_own() {
     let mut settings = Settings::default();
     settings.namespace = Some("ours".to_owned());
     let is_taken = |folder| is_chosen(folder, &settings);
-    assert!(["gpu-operator_a_1", "nvidia-gpu-operator_a_1", "ours_plimsoll-x_1"].into_iter().all(is_taken));
-    assert!(!["ours_a_1", "a_plimsoll-x_1"].into_iter().any(is_taken));
+    let operators = ["gpu-operator_nvidia-dcgm-x_1", "nvidia-gpu-operator_gpu-operator-x_1"];
+    assert!(operators.into_iter().chain(["ours_plimsoll-x_1"]).all(is_taken));
+    assert!(
+        !["ours_a_1", "a_plimsoll-x_1", "gpu-operator_train_1", "a_nvidia-x_1"].into_iter().any(is_taken)
+    );
 }

@@ -9,12 +9,12 @@ use serde_json::Value;
 use super::{Gather, describe};
 use crate::{
     archive::omit::{self, Owner},
+    checks::nvidia::operator::is_component_name,
     support::{
         call::Call,
         columns,
         events::{self, Event, InvolvedObject},
         objects::{Ignored, Object, Pod},
-        operator,
         pager::ListMeta,
     },
 };
@@ -124,8 +124,7 @@ impl Gather<'_> {
         let installations: BTreeSet<&str> = owners.map(|owner| owner.name.as_str()).collect();
         let is_needed = |InvolvedObject { kind, namespace, name }: &InvolvedObject| {
             kind == "Node"
-                || (Some(namespace.as_str()) == operators
-                    && (kind != "Pod" || operator::is_component_name(name)))
+                || (Some(namespace.as_str()) == operators && (kind != "Pod" || is_component_name(name)))
                 || installations.iter().any(|own| name.starts_with(own))
         };
         all.retain(|event| self.options.is_recent(event.time()) && is_needed(&event.involved_object));

@@ -127,7 +127,7 @@ fn one_that_is_too_large_is_stored_without_the_logs() {
         _ => random.alphanumeric(),
     };
     let noise: String = (0..1_900_000).map(character).collect();
-    host.write("var/log/pods/gpu-operator_a_1/c/0.log", &noise);
+    host.write("var/log/pods/gpu-operator_nvidia-a_1/c/0.log", &noise);
     let agent = start(&host, "captures.maxSize: 1Mi\nreports.logs.tail: 2Mi");
     fail(&host, 0);
     let capture = agent.capture(agent.wait_for_capture()["id"].as_str().unwrap());
@@ -137,7 +137,7 @@ fn one_that_is_too_large_is_stored_without_the_logs() {
 #[test]
 fn a_node_that_is_short_of_memory_gets_a_lean_one() {
     let (host, _nvml) = Host::accelerated();
-    host.write("var/log/pods/gpu-operator_a_1/c/0.log", "a line\n");
+    host.write("var/log/pods/gpu-operator_nvidia-a_1/c/0.log", "a line\n");
     host.write("proc/meminfo", "MemTotal: 1000000 kB\nMemAvailable: 50000 kB\n");
     let agent = start(&host, "reports.nvidiaScript.run: on-fault");
     fail(&host, 0);

@@ -63,8 +63,8 @@ fn arguments_are_escaped_in_errors() {
 fn a_containers_log_is_escaped_and_still_redacted() {
     let host = Host::plain();
     let log = format!("{RAW}\n1%\rpass=Planted\n\x07ghp_Planted0123456789abcdefghij\n");
-    host.write("var/log/pods/gpu-operator_driver_1/c/0.log", &cri_log(&log));
+    host.write("var/log/pods/gpu-operator_nvidia-driver_1/c/0.log", &cri_log(&log));
     let report = Agent::start(&host, "", &[]).report();
-    assert_shown(&report.files["logs/gpu-operator_driver_1/c/0.log"]);
+    assert_shown(&report.files["logs/gpu-operator_nvidia-driver_1/c/0.log"]);
     assert_eq!(report.mentions("Planted"), [""; 0]);
 }

@@ -63,12 +63,12 @@ fn the_machine_is_in_it() {
 fn only_the_chosen_namespaces_have_their_logs_in_it() {
     let host = Host::plain();
     let logs = [
-        "gpu-operator_a_1/c/2.log",
-        "gpu-operator_a_1/c/9.log",
-        "gpu-operator_a_1/c/10.log",
-        "gpu-operator_a_1/c/10.log.20260101-100000",
-        "gpu-operator_a_1/c/10.log.20260101-110000",
-        "gpu-operator_a_1/c/10.log.20260101-120000.gz",
+        "gpu-operator_nvidia-a_1/c/2.log",
+        "gpu-operator_nvidia-a_1/c/9.log",
+        "gpu-operator_nvidia-a_1/c/10.log",
+        "gpu-operator_nvidia-a_1/c/10.log.20260101-100000",
+        "gpu-operator_nvidia-a_1/c/10.log.20260101-110000",
+        "gpu-operator_nvidia-a_1/c/10.log.20260101-120000.gz",
         "gpu-operator-x_b_2/c/0.log",
         "ours_plimsoll-c_3/c/0.log",
         "train_d_4/c/0.log",

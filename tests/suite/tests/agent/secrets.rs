@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink};
 
 use plimsoll_suite::*;
 
-const POD: &str = "var/log/pods/gpu-operator_driver_1";
+const POD: &str = "var/log/pods/gpu-operator_nvidia-driver_1";
 /// In every planted secret.
 const PLANTED: &str = "Planted";
 
@@ -46,7 +46,7 @@ fn planted_secrets_go_and_what_a_vendor_needs_stays() {
     assert_eq!(agent.support("GET", "/v1/reports?token=Planted", &[]).status, 200);
     let report = agent.report();
     assert_eq!(report.mentions(PLANTED), [""; 0]);
-    assert_eq!(report.mentions(&kept), ["logs/gpu-operator_driver_1/c/0.log"]);
+    assert_eq!(report.mentions(&kept), ["logs/gpu-operator_nvidia-driver_1/c/0.log"]);
     assert_eq!(report.files["proc/cmdline"], "psi=1 iscsi_password=[REDACTED]\n");
     assert_eq!(report.json("gpu.json"), agent.status()["sources"]["nvml"]);
     assert!(report.listed().iter().all(|file| file["redacted"] == true));
@@ -118,7 +118,8 @@ fn no_split_or_cut_of_a_line_lets_one_through() {
     // The word "tainted" ends alike, and is in other files.
     assert_eq!(report.mentions(&PLANTED[2..]), [""; 0]);
     assert!(!report.mentions(&PLANTED[3..]).iter().any(|file| file.starts_with("logs/")));
-    let log = |container: &str| &report.files[&format!("logs/gpu-operator_driver_1/{container}/0.log")];
+    let log =
+        |container: &str| &report.files[&format!("logs/gpu-operator_nvidia-driver_1/{container}/0.log")];
     assert_eq!(log("split").matches(" password=[REDACTED] end\n").count(), secret.len() - 1);
     assert!(log("long").len() > 400_000 && log("long").ends_with("x  password=[REDACTED] end\n"));
     assert_eq!([log("cut"), log("plain")], ["2026-01-01T12:00:00.000000000Z stdout the end\n", "the end\n"]);
@@ -138,7 +139,7 @@ fn nothing_that_is_planted_in_a_log_folder_leads_to_another_file() {
         (format!("{POD}/relative/0.log"), "../../../../lib/kubelet/pki/0.log".to_owned()),
         (format!("{POD}/outside/0.log"), host.path(secrets[0]).display().to_string()),
         (format!("{POD}/folder"), "/var/lib/kubelet/pki".to_owned()),
-        ("var/log/pods/gpu-operator_linked_2".to_owned(), "/var/lib/kubelet/pods/1".to_owned()),
+        ("var/log/pods/gpu-operator_nvidia-linked_2".to_owned(), "/var/lib/kubelet/pods/1".to_owned()),
         (format!("{POD}/forged/0.log"), docker(&forged)),
         (docker(&forged)[1..].to_owned(), "/proc/1/environ".to_owned()),
         ("sys/fs/pstore/dmesg".to_owned(), "/proc/1/environ".to_owned()),
@@ -155,12 +156,12 @@ fn nothing_that_is_planted_in_a_log_folder_leads_to_another_file() {
         rustix::fs::Mode::RUSR,
     )
     .unwrap();
-    host.write("var/log/pods/gpu-operator_<b>$(x)\n_3/-rf/0.log", "odd\n");
+    host.write("var/log/pods/gpu-operator_nvidia-<b>$(x)\n_3/-rf/0.log", "odd\n");
 
     let report = report_of(&host, "reports.redaction.enabled: false");
     assert_eq!(report.mentions(PLANTED), [""; 0]);
-    assert_eq!(report.files["logs/gpu-operator_driver_1/docker/0.log"], "T stdout from Docker\n");
-    assert_eq!(report.files["logs/gpu-operator__b___x___3/_rf/0.log"], "odd\n");
+    assert_eq!(report.files["logs/gpu-operator_nvidia-driver_1/docker/0.log"], "T stdout from Docker\n");
+    assert_eq!(report.files["logs/gpu-operator_nvidia-_b___x___3/_rf/0.log"], "odd\n");
     let logs = report.collector("pod-logs");
     assert_eq!((&logs["outcome"], logs["gaps"].as_array().unwrap().len()), (&json!("partial"), 8), "{logs}");
 }

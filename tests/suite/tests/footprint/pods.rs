@@ -46,7 +46,10 @@ impl Pods {
         }
         for index in 0..count {
             let uid = format!("{index:08x}-1111-2222-3333-444455556666");
-            host.write(&format!("var/log/pods/gpu-operator_worker-7d9c6b5f4-{index:05}_{uid}/app/0.log"), "");
+            host.write(
+                &format!("var/log/pods/gpu-operator_nvidia-worker-7d9c6b5f4-{index:05}_{uid}/app/0.log"),
+                "",
+            );
             let pod = format!("{classes}/kubepods-burstable-pod{}.slice", uid.replace('-', "_"));
             let [sandbox, container] = [0, 1].map(|id| format!("{pod}/cri-containerd-{id:064}.scope"));
             [&pod, &sandbox, &container].iter().for_each(|cgroup| pods.create(cgroup));

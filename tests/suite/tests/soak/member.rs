@@ -38,7 +38,7 @@ impl Member {
         let (disk, _decoy) =
             (Mount::new(&host, "var/lib/plimsoll", "tmpfs", "size=8m"), host.throttle("0a1b2c3d"));
         let log = cri_log(&"I0101 main.go:7 token=abc123: registered 8 devices\n".repeat(400));
-        host.write("var/log/pods/gpu-operator_plugin_4e5f6a7b/app/0.log", &log);
+        host.write("var/log/pods/gpu-operator_nvidia-plugin_4e5f6a7b/app/0.log", &log);
         host.add_rdma_adapter("mlx5_0", "0000:9b:00.0");
         host.add_drive(0, "0000:c1:00.0");
         host.add_dimms(8);

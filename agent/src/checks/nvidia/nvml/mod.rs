@@ -28,7 +28,7 @@ use super::NVML;
 use crate::sources::Source;
 
 pub(super) fn source() -> Source {
-    Source::with_shutdown(NVML, "NVIDIA's library. Absent without a GPU, and off while the agent [lets go](gpu-health.md#letting-go-of-the-driver)", supervisor::supervise)
+    Source::with_shutdown(NVML, "NVIDIA's library. Absent without a GPU, and off while the agent [lets go](gpus.md#letting-go-of-the-driver)", supervisor::supervise)
         .may_be_slow()
 }
 

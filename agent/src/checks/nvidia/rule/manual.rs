@@ -140,7 +140,7 @@ fn xids(action: Action, grade: Grade) -> String {
 }
 
 pub(crate) fn text() -> String {
-    let mut page = "[GPU health](gpu-health.md) explains the rules. Each fault is hard or soft by [its grade](faults.md), and can also be \
+    let mut page = "[GPU health](gpus.md) explains the rules. Each fault is hard or soft by [its grade](faults.md), and can also be \
         acknowledged.\n\n| Reason | What was seen | Source | Grade | Action | What heals it |\n|---|---|---|---|---|---|\n"
         .to_owned();
     let mut row = |reason: &str, seen: &str, source: &str, grade: &str, action: &str, heals: &str| {

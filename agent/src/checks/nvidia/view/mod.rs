@@ -12,6 +12,7 @@ use std::fmt;
 use super::{
     GPU_USERS, NVML, SPEC, directives, gpus,
     model::DRA_DRIVER,
+    operator,
     settings::{NvidiaSettings, ScriptPolicy},
 };
 use crate::{
@@ -125,9 +126,8 @@ impl View for NvidiaView {
         super::collect::all(subject)
     }
 
-    /// The GPU Operator's, from its chart and on OpenShift.
-    fn log_namespaces(&self) -> &'static [&'static str] {
-        &["gpu-operator", "nvidia-gpu-operator"]
+    fn wants_logs_of(&self, namespace: &str, pod: &str) -> bool {
+        operator::NAMESPACES.contains(&namespace) && operator::is_component_name(pod)
     }
 
     fn vendor_script(&self, settings: &Settings) -> Option<VendorScript> {
