@@ -9,8 +9,8 @@ use crate::{
     config::{Schema, Settings},
     engine::{Engine, Now, Saved, Subscriber},
     model::{
-        HISTORY, KMSG, KUBELET, NODE, Named, PCI, PciKind, Repair, STATE, Snapshot, Spec, Status, UPLOAD,
-        keys,
+        Data, HISTORY, KMSG, KUBELET, Key, NODE, Named, PCI, PciKind, Repair, STATE, Snapshot, Spec, Status,
+        UPLOAD, keys,
     },
     sources::{self, Absence, Source, pci::PciClass},
     view::{VendorScript, View},
@@ -138,31 +138,30 @@ pub(crate) fn sources() -> Result<Vec<Source>, regex::Error> {
             }
         });
     }
-    let node = Source::read_with(
-        NODE,
-        "The agent's Node. Failed also while a write to it, or a call about the slots, fails. Absent for an agent that runs alone",
-        NODE.name,
-    );
-    all.push(node.when_absent(Absence::Unlisted).may_be_slow());
-    let state = Source::read_with(
-        STATE,
-        "The state file. Failed while it cannot be saved, or if `check` finds it damaged. Absent without a `stateDir`",
-        STATE.name,
-    );
-    all.push(state.when_absent(Absence::Unlisted).may_be_slow());
-    let history = Source::read_with(
-        HISTORY,
-        "The node's fault records in the cluster. Failed while they cannot be read or written. Absent if none are kept",
-        HISTORY.name,
-    );
-    all.push(history.when_absent(Absence::Unlisted).may_be_slow());
-    let upload = Source::read_with(
-        UPLOAD,
-        "The bucket for captures. Failed while one has not been uploaded. Absent without `upload.bucket`",
-        UPLOAD.name,
-    );
-    all.push(upload.when_absent(Absence::Unlisted).may_be_slow());
+    all.extend([
+        of_the_agent(
+            NODE,
+            "The agent's Node. Failed also while a write to it, or a call about the slots, fails. Absent for an agent that runs alone",
+        ),
+        of_the_agent(
+            STATE,
+            "The state file. Failed while it cannot be saved, or if `check` finds it damaged. Absent without a `stateDir`",
+        ),
+        of_the_agent(
+            HISTORY,
+            "The node's fault records in the cluster. Failed while they cannot be read or written. Absent if none are kept",
+        ),
+        of_the_agent(
+            UPLOAD,
+            "The bucket for captures. Failed while one has not been uploaded. Absent without `upload.bucket`",
+        ),
+    ]);
     Ok(all)
+}
+
+/// A source that says how one of the agent's own outputs fares.
+fn of_the_agent<T: Data>(key: Key<T>, summary: &'static str) -> Source {
+    Source::read_with(key, summary, key.name).when_absent(Absence::Unlisted).may_be_slow()
 }
 
 /// What is missing from the sources that are up, by source.

@@ -48,9 +48,7 @@ pub(super) async fn keep_state(file: StateFile, monitor: Monitor) {
                 "cannot save the state in {directory}: {why}; a restart could forget faults, so check that disk"
             )),
         };
-        if *agent.status().sources.get(STATE) != reading {
-            agent.record(STATE, reading, agent.uptime()).await;
-        }
+        agent.record_change(STATE, reading).await;
         if is_last {
             return;
         }

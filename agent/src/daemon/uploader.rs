@@ -101,9 +101,7 @@ pub(super) async fn keep_uploading(bucket: Bucket, folder: CaptureFolder, agent:
             return;
         };
         uploader = returned;
-        if *agent.status().sources.get(UPLOAD) != uploader.reading() {
-            agent.record(UPLOAD, uploader.reading(), agent.uptime()).await;
-        }
+        agent.record_change(UPLOAD, uploader.reading()).await;
         if uploaded == links {
             let _ = timeout(LOOK_EVERY, statuses.wait_for(|status| status.captures != before.captures)).await;
         } else {

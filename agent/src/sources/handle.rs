@@ -63,6 +63,13 @@ impl Handle {
         self.send(Event::Source(Update::default().with(key, reading, read_at))).await;
     }
 
+    /// Sends a reading unless the status has it already.
+    pub(crate) async fn record_change<T: Data + PartialEq>(&self, key: Key<T>, reading: Reading<T>) {
+        if *self.status().sources.get(key) != reading {
+            self.record(key, reading, self.uptime()).await;
+        }
+    }
+
     /// Sleeps for an interval from the settings. A reload applies to a sleep that has already begun.
     pub(crate) async fn sleep(&self, interval: fn(&Settings) -> Duration) {
         let (began, mut settings) = (Instant::now(), self.settings.clone());

@@ -52,9 +52,7 @@ pub(super) async fn keep(api: &NodeApi, agent: &Handle) {
             Some(why) => Reading::failed(why),
             None => records.reading(),
         };
-        if *agent.status().sources.get(HISTORY) != reading {
-            agent.record(HISTORY, reading, agent.uptime()).await;
-        }
+        agent.record_change(HISTORY, reading).await;
         if !is_busy {
             pause = HEAD_START;
             if statuses.changed().await.is_err() {

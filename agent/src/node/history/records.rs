@@ -46,14 +46,17 @@ const NO_KIND: &str =
 pub(super) enum Task {
     ListOwn,
     ListOfParts(PartQuery),
-    Write(Arc<FaultRecord>),
     Delete(String),
+    Write(Arc<FaultRecord>),
     Prune,
 }
 
-/// The parts' ids, and the open records. Other nodes' records are fetched again when either changes.
-#[derive(Default, PartialEq)]
-pub(super) struct PartQuery(BTreeSet<String>, BTreeSet<String>);
+/// What other nodes' records were fetched for. They are fetched again when either set gains a member.
+#[derive(Default)]
+pub(super) struct PartQuery {
+    part_ids: BTreeSet<String>,
+    open_records: BTreeSet<String>,
+}
 
 pub(super) struct Records<'a> {
     api: &'a NodeApi,
@@ -115,11 +118,16 @@ impl<'a> Records<'a> {
             return self.next_look.is_none_or(|due| Instant::now() >= due).then_some(Task::ListOwn);
         };
         let open = || status.records.iter().filter(|record| record.is_open());
-        let ids =
-            status.accelerators.iter().flatten().map(|id| &**id).chain(open().filter_map(|it| it.part_id()));
-        let query = PartQuery(ids.map(str::to_owned).collect(), open().map(|it| it.name.clone()).collect());
-        if !query.0.is_subset(&self.queried.0) || !query.1.is_subset(&self.queried.1) {
-            return Some(Task::ListOfParts(query));
+        let ids = || {
+            status.accelerators.iter().flatten().map(|id| &**id).chain(open().filter_map(|it| it.part_id()))
+        };
+        if ids().any(|id| !self.queried.part_ids.contains(id))
+            || open().any(|it| !self.queried.open_records.contains(&it.name))
+        {
+            return Some(Task::ListOfParts(PartQuery {
+                part_ids: ids().map(str::to_owned).collect(),
+                open_records: open().map(|it| it.name.clone()).collect(),
+            }));
         }
         let is_written =
             |it: &&Arc<FaultRecord>| self.written.get(&it.name).is_some_and(|known| Arc::ptr_eq(known, it));
@@ -155,8 +163,8 @@ impl<'a> Records<'a> {
                 self.publish(agent).await;
             }
             Task::ListOfParts(query) => {
-                if !query.0.is_empty() {
-                    let parts: Vec<String> = query.0.iter().map(|id| label_value(id)).collect();
+                if !query.part_ids.is_empty() {
+                    let parts: Vec<String> = query.part_ids.iter().map(|id| label_value(id)).collect();
                     let selector = format!(
                         "{PART_LABEL} in ({}),{NODE_LABEL}!={}",
                         parts.join(","),
