@@ -240,10 +240,10 @@ impl Default for TaintSettings {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct History {
-    /// Whether each fault leaves [a record in the cluster](history.md)
+    /// Whether each fault leaves [a record in the cluster](faults.md#fault-history)
     #[serde(with = "As::<Switch>")]
     pub(crate) records: bool,
-    /// Whether a part's third fault in seven days counts as [a repeat](history.md#repeated-faults)
+    /// Whether a part's third fault in seven days counts as [a repeat](faults.md#repeated-faults)
     #[serde(with = "As::<Switch>")]
     pub(crate) repeats: bool,
 }

@@ -13,7 +13,7 @@ const MAX_PREFIX_LENGTH: usize = 256;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Upload {
-    /// The S3 bucket that [captures are uploaded](history.md#captures-in-a-bucket) to. Without one, none is
+    /// The S3 bucket that [captures are uploaded](faults.md#captures-in-a-bucket) to. Without one, none is
     #[serde(with = "As::<ObjectName>")]
     pub(crate) bucket: Option<String>,
     /// The URL of the service. Unless it is set, Amazon's for the region

@@ -32,7 +32,7 @@ fn the_catalogue_of_checks_is_current() {
          `checks.<check>.enabled` and `.effect`.\n[Faults](faults.md) says what all checks of faults have in common.\n\n\
          {}\n## Sources\n\n\
          A source that [hangs or crashes](architecture.md#a-source-fails-alone) fails alone. \
-         The [status](status.md) and `plimsoll_source_up` give the state of each.\n\n{}",
+         The [status](access.md#the-status) and `plimsoll_source_up` give the state of each.\n\n{}",
         table(["Check", "A problem when", "Condition", "Default taint"], checks::specs().map(of_check)),
         table(["Source", "What it reads", "For"], checks::sources().unwrap().iter().map(of_source)),
     );

@@ -1,6 +1,9 @@
 //! The table in `docs/settings.md`, and the settings' part of the chart's schema.
 
-use std::{collections::BTreeMap, fs};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+};
 
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
@@ -41,6 +44,7 @@ fn describe(group: &Group, key: &str) -> (String, String) {
 #[test]
 fn the_table_of_settings_is_current() {
     let (schema, mut flags, mut rows) = (checks::schema(), flags(), BTreeMap::new());
+    let mut keys = BTreeSet::new();
     let code = |text: Option<&String>| text.map(|text| format!("`{text}`")).unwrap_or_default();
     for group in schema.groups() {
         for (key, default) in &group.default_texts {
@@ -51,8 +55,20 @@ fn the_table_of_settings_is_current() {
             }
             let (flag, reloads) =
                 (code(flag.as_ref().map(|(flag, _)| flag)), if Schema::reloads(key) { "yes" } else { "" });
-            let row = [code(Some(key)), flag, code(default.as_ref()), accepted, reloads.to_owned(), meaning];
-            assert!(rows.insert(key, row).is_none(), "two groups have the key {key}");
+            assert!(keys.insert(key), "two groups have the key {key}");
+            // All checks share a row.
+            let (key, default) = match key.strip_prefix("checks.").and_then(|rest| rest.split_once('.')) {
+                Some((_, "effect")) => {
+                    ("checks.<check>.effect".to_owned(), "[Its own](checks.md)".to_owned())
+                }
+                Some((_, name)) => (format!("checks.<check>.{name}"), code(default.as_ref())),
+                None => (key.clone(), code(default.as_ref())),
+            };
+            let row = [code(Some(&key)), flag, default, accepted, reloads.to_owned(), meaning];
+            assert!(
+                rows.insert(key, row.clone()).is_none_or(|other| other == row),
+                "{row:?} is not for all checks"
+            );
         }
     }
     assert_eq!(flags.keys().collect::<Vec<_>>(), ["--config"], "these flags have no setting");

@@ -75,6 +75,6 @@ impl Module for ContentionChecks {
 
     #[cfg(test)]
     fn manual(&self) -> &'static str {
-        "[Contention](contention.md) has the rules, and how they compare with a probe pod and with raw pressure.\n"
+        "[Contention](contention.md) has the rules.\n"
     }
 }
