@@ -1,8 +1,11 @@
 //! What follows from the list of checks.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
-use regex::{Regex, RegexSet};
+use regex::Regex;
 
 use super::{ALL, Module, Need};
 use crate::{
@@ -111,8 +114,12 @@ pub(crate) fn pci_classes() -> Vec<PciClass> {
     needs().flat_map(|need| need.pci_classes()).cloned().collect()
 }
 
-pub(crate) fn kernel_log_patterns() -> Result<RegexSet, regex::Error> {
-    RegexSet::new(needs().filter_map(|need| need.pattern()))
+/// Each check's pattern, compiled once for both the source and the engine. One `RegexSet` of them all would take
+/// 0.4 MiB more.
+pub(crate) fn kernel_log_patterns() -> Result<&'static [Regex], regex::Error> {
+    static COMPILED: LazyLock<Result<Vec<Regex>, regex::Error>> =
+        LazyLock::new(|| needs().filter_map(|need| need.pattern()).map(Regex::new).collect());
+    COMPILED.as_deref().map_err(Clone::clone)
 }
 
 /// Every source, each once. A shared one serves all who subscribe to it.
@@ -181,11 +188,17 @@ pub(crate) fn engine(
     now: Now,
 ) -> Result<Engine, regex::Error> {
     sources.iter().for_each(|source| source.set_pending(&mut status.sources));
+    let patterns = kernel_log_patterns()?;
     let subscribe = |module: &dyn Module| {
         let needs = module.needs();
-        let kernel_log = needs.iter().find_map(Need::pattern).map(Regex::new).transpose()?;
-        Ok(Subscriber::new(module.rule(saved), needs.iter().map(Need::source_name).collect(), kernel_log))
+        let pattern = needs.iter().find_map(Need::pattern);
+        let kernel_log = patterns.iter().find(|compiled| Some(compiled.as_str()) == pattern);
+        Subscriber::new(
+            module.rule(saved),
+            needs.iter().map(Need::source_name).collect(),
+            kernel_log.cloned(),
+        )
     };
-    let subscribers = modules().map(subscribe).collect::<Result<_, regex::Error>>()?;
+    let subscribers = modules().map(subscribe).collect();
     Ok(Engine::new(subscribers, settings, saved.document.clone(), status, now))
 }

@@ -19,7 +19,7 @@ fn records(tree: &Tree, log: &[u8]) -> Vec<KernelRecord> {
     tree.write("dev/kmsg", log);
     kmsg::Follower::open(&tree.host, None)
         .unwrap()
-        .read(&checks::kernel_log_patterns().unwrap(), kmsg::Losses::default())
+        .read(checks::kernel_log_patterns().unwrap(), kmsg::Losses::default())
         .unwrap()
         .records
 }

@@ -1,9 +1,10 @@
 //! Tells when a pass over a sound Node would find nothing to write. The status changes every second, mostly in its figures.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
+use super::labels;
 use crate::{
     checks,
     config::Settings,
@@ -12,6 +13,8 @@ use crate::{
 
 /// For what only time brings, such as a heartbeat.
 const PASS_AT_LEAST_EVERY: Duration = Duration::from_secs(10);
+
+type Labels = BTreeMap<String, String>;
 
 pub(super) struct IdlePasses {
     /// The sources that labels are made from.
@@ -42,8 +45,13 @@ impl IdlePasses {
         self.last = None;
     }
 
-    /// If this returns false, the caller makes the pass.
-    pub(super) fn can_skip(&mut self, status: Arc<Status>, settings: &Arc<Settings>) -> bool {
+    /// If this returns false, the caller makes the pass. `labels` are the Node's.
+    pub(super) fn can_skip(
+        &mut self,
+        status: Arc<Status>,
+        settings: &Arc<Settings>,
+        labels: &Labels,
+    ) -> bool {
         let is_idle = self.last.as_ref().is_some_and(|(at, before, settings_before)| {
             let [then, now] = [before, &status].map(|it| it.verdicts.iter().map(|it| (it.state, &it.reason)));
             at.elapsed() < PASS_AT_LEAST_EVERY
@@ -52,15 +60,18 @@ impl IdlePasses {
                 && is_sound(&status)
                 && then.eq(now)
                 && before.captures == status.captures
-                && self
-                    .label_sources
-                    .iter()
-                    .all(|source| before.sources.has_same_reading(&status.sources, source))
+                && self.has_same_labels(before, &status, labels)
         });
         if !is_idle {
             self.last = Some((Instant::now(), status, settings.clone()));
         }
         is_idle
+    }
+
+    fn has_same_labels(&self, before: &Status, now: &Status, current: &Labels) -> bool {
+        let wanted = |status: &Status| labels::of_devices(current, &status.sources).wanted;
+        self.label_sources.iter().all(|source| before.sources.has_same_reading(&now.sources, source))
+            || wanted(before) == wanted(now)
     }
 }
 
@@ -76,15 +87,17 @@ async fn only_a_pass_after_nothing_but_new_figures_is_skipped() {
     let taints = Taints { slot: None, set: Vec::new(), devices: Vec::new(), repair: None };
     agent.apply(Event::NodeLink(Reading::up(NodeLink { mode: Mode::Taints }), Some(taints)));
     agent.read_kernel_log();
+    let labels = Labels::from([(checks::accelerator_labels().next().unwrap().to_owned(), "true".to_owned())]);
     let mut skips_after = |change: fn(&mut Simulator)| {
         agent.advance(1);
         change(&mut agent);
-        passes.can_skip(Arc::new(agent.status().clone()), &settings)
+        passes.can_skip(Arc::new(agent.status().clone()), &settings, &labels)
     };
     assert!(!skips_after(|_| {}));
     assert!(skips_after(|agent| agent.read(LOAD, Reading::failed("no file"))));
+    assert!(skips_after(|agent| agent.read(PCI, Reading::failed("no file"))));
     assert!(!skips_after(|agent| agent.read(PCI, Reading::up(Vec::new()))));
-    assert!(skips_after(|_| {}));
+    assert!(skips_after(|agent| agent.read(PCI, Reading::up(Vec::new()))));
     tokio::time::sleep(PASS_AT_LEAST_EVERY).await;
     assert!(!skips_after(|_| {}));
     assert!(!skips_after(|agent| agent.log("NVRM: Xid (PCI:0000:1a:00): 79, x")));

@@ -1,6 +1,6 @@
 //! Plans the Node's labels.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     checks,
     model::{
-        Mode, PCI, Pool,
+        Mode, PCI, Pool, Snapshot,
         keys::{self, LabelKey},
     },
     view::NodeLabels,
@@ -22,7 +22,11 @@ use crate::{
 pub(super) fn plan(node: &Node, inputs: &PlanInputs<'_>) -> Vec<Edit> {
     let current = node.labels();
     let mode = inputs.mode(node);
-    let mut labels = if mode == Mode::Observe { NodeLabels::new(current) } else { of_devices(node, inputs) };
+    let mut labels = if mode == Mode::Observe {
+        NodeLabels::new(current)
+    } else {
+        of_devices(current, &inputs.status.sources)
+    };
     let is_hard = mode == Mode::Taints && (inputs.slot == SlotState::Held || taints::has_hard(node));
     labels.set(keys::HARD_TAINT, true, is_hard.then(|| "true".to_owned()));
     labels.set(keys::DEVICE_TAINTS, true, (inputs.devices != DeviceFence::None).then(|| "true".to_owned()));
@@ -63,15 +67,15 @@ pub(super) fn plan(node: &Node, inputs: &PlanInputs<'_>) -> Vec<Edit> {
     edits
 }
 
-fn of_devices<'a>(node: &'a Node, inputs: &PlanInputs<'_>) -> NodeLabels<'a> {
-    let mut labels = NodeLabels::new(node.labels());
-    checks::views().for_each(|view| view.labels(&mut labels, &inputs.status.sources));
+pub(super) fn of_devices<'a>(current: &'a BTreeMap<String, String>, sources: &Snapshot) -> NodeLabels<'a> {
+    let mut labels = NodeLabels::new(current);
+    checks::views().for_each(|view| view.labels(&mut labels, sources));
     labels
 }
 
 /// The pool in which other agents count the Node, once its labels are written. `None` until its devices are known.
 pub(super) fn pool(node: &Node, inputs: &PlanInputs<'_>) -> Option<Pool> {
-    let NodeLabels { current, wanted } = of_devices(node, inputs);
+    let NodeLabels { current, wanted } = of_devices(node.labels(), &inputs.status.sources);
     let is_true = |key: &str| {
         if checks::is_our_label(key) { &wanted } else { current }.get(key).is_some_and(|it| it == "true")
     };

@@ -146,7 +146,9 @@ async fn write_node(api: &NodeApi, agent: &Handle, mut watched: watch::Receiver<
             changed = status.changed() => if changed.is_err() { return },
         }
         let settings = agent.settings();
-        if let Some(node) = node.as_mut().filter(|_| !idle.can_skip(agent.status(), &settings)) {
+        if let Some(node) =
+            node.as_mut().filter(|node| !idle.can_skip(agent.status(), &settings, node.labels()))
+        {
             let (link, taints) = writer.synchronise(node, &mut status, &settings, Timestamp::now()).await;
             agent.send(Event::NodeLink(link, Some(taints))).await;
         }

@@ -108,7 +108,11 @@ fn each_line_is_known_by_its_whole_form() {
         ("VFS: file-max limit 8192 reached", Some(Said::TableFull("files"))),
         ("Internal error: Oops: 0000000096000004 [#1] SMP", Some(Said::Oops)),
     ] {
-        assert!(said.is_none() || crate::checks::kernel_log_patterns().unwrap().is_match(line), "{line}");
+        assert!(
+            said.is_none()
+                || crate::checks::kernel_log_patterns().unwrap().iter().any(|it| it.is_match(line)),
+            "{line}"
+        );
         assert_eq!(parse(line), said, "{line}");
     }
 }

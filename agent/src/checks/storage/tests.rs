@@ -195,7 +195,10 @@ fn each_line_is_known_by_its_form() {
             Some(Said::ServerSilent("files")),
         ),
     ] {
-        assert!(said.is_none() || checks::kernel_log_patterns().unwrap().is_match(line), "{line}");
+        assert!(
+            said.is_none() || checks::kernel_log_patterns().unwrap().iter().any(|it| it.is_match(line)),
+            "{line}"
+        );
         assert_eq!(parse(line), said, "{line}");
     }
 }

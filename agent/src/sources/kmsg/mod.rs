@@ -16,7 +16,7 @@ use std::{
 use changes::{Changes, wait_to_read};
 pub(crate) use record::is_needed;
 use record::{Record, is_from_kernel};
-use regex::RegexSet;
+use regex::Regex;
 use rustix::{
     fs::{Mode, OFlags},
     io::Errno,
@@ -103,14 +103,14 @@ impl Follower {
     /// `losses` are those of the batch before.
     pub(crate) fn read(
         &mut self,
-        patterns: &RegexSet,
+        patterns: &[Regex],
         mut losses: Losses,
     ) -> Result<Batch, Reading<KernelLog>> {
         let mut records = Vec::new();
         let is_drained = self.read_lines(|line| {
             let Some(Record { priority, sequence, microseconds, text }) = Record::parse(line) else { return };
             losses.note(sequence);
-            if is_from_kernel(priority) && patterns.is_match(text) {
+            if is_from_kernel(priority) && patterns.iter().any(|pattern| pattern.is_match(text)) {
                 records.push(KernelRecord { sequence, microseconds, text: text.to_owned() });
             }
         });

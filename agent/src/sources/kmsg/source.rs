@@ -2,7 +2,7 @@
 
 use std::{path::Path, thread, time::Duration};
 
-use regex::RegexSet;
+use regex::Regex;
 use tokio::time::sleep;
 
 use super::{Batch, Follower, Losses};
@@ -17,24 +17,24 @@ const REOPEN_AFTER: Duration = Duration::from_secs(1);
 const MIN_PAUSE: Duration = Duration::from_millis(10);
 
 /// `patterns` has one for each subscriber.
-pub(crate) fn source(patterns: RegexSet) -> Source {
+pub(crate) fn source(patterns: &'static [Regex]) -> Source {
     let summary = "The kernel log. Absent unless the agent is privileged";
-    Source::with_loop(KMSG, summary, move |agent| follow(agent, patterns.clone()))
+    Source::with_loop(KMSG, summary, move |agent| follow(agent, patterns))
         .when_absent(Absence::ListedWithDevices)
 }
 
-async fn follow(agent: Handle, patterns: RegexSet) {
+async fn follow(agent: Handle, patterns: &'static [Regex]) {
     let (mut worker, mut losses) = (Worker::<Reader>::new(KMSG.name), Losses::default());
     let mut has_failed = false;
     loop {
-        let (host, chosen, patterns) = (agent.host.clone(), agent.settings().kmsg.clone(), patterns.clone());
+        let (host, chosen) = (agent.host.clone(), agent.settings().kmsg.clone());
         let next = worker.call(move |reader| {
             // A read that missed its deadline has taken records that nobody got. Reading the log again brings
             // them back, and the checks skip what they have seen.
             if has_failed {
                 *reader = Reader::default();
             }
-            reader.next(&host, chosen.as_deref(), &patterns, losses)
+            reader.next(&host, chosen.as_deref(), patterns, losses)
         });
         let outcome = next.await.unwrap_or_else(|error| Err(error.into()));
         has_failed = outcome.is_err();
@@ -77,7 +77,7 @@ impl Reader {
         &mut self,
         host: &HostPath,
         chosen: Option<&Path>,
-        patterns: &RegexSet,
+        patterns: &[Regex],
         losses: Losses,
     ) -> Result<Batch, Reading<KernelLog>> {
         if self.is_drained {

@@ -64,20 +64,20 @@ impl Finder {
 
 fn search(host: &HostPath, last_pid: &mut Option<u32>) -> Option<FabricManager> {
     let proc = host.join("proc").ok()?;
+    let state = |pid: u32| match fabric_mode(host, pid) {
+        None | Some(0) => FabricManager::Running,
+        Some(_) => FabricManager::Partitioned,
+    };
+    // Listing thousands of processes costs far more than looking at one.
+    *last_pid = last_pid.filter(|&pid| is_running(&proc, pid, NAME).unwrap_or(false));
+    if let Some(pid) = *last_pid {
+        return Some(state(pid));
+    }
     // Kernel threads show only in the host's own PID namespace, and only if `hidepid` hides nothing from us.
     let mut sees_all = is_running(&proc, 2, "kthreadd").unwrap_or(false);
-    let listed = proc.list().ok()?;
-    for pid in last_pid.take().into_iter().chain(listed.iter().filter_map(|name| name.parse().ok())) {
+    for pid in proc.list().ok()?.iter().filter_map(|name| name.parse().ok()) {
         match is_running(&proc, pid, NAME) {
-            Ok(true) => {
-                *last_pid = Some(pid);
-                let is_partitioned = fabric_mode(host, pid).is_some_and(|mode| mode != 0);
-                return Some(if is_partitioned {
-                    FabricManager::Partitioned
-                } else {
-                    FabricManager::Running
-                });
-            }
+            Ok(true) => return Some(state(*last_pid.insert(pid))),
             Ok(false) => {}
             Err(_) => sees_all = false,
         }
