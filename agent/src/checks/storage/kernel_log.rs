@@ -2,13 +2,18 @@
 
 use crate::model::PciAddress;
 
-pub(super) const PATTERN: &str = r"^(nvme nvme|EXT4-fs |XFS \(|nfs: server |Lustre: |CIFS: VFS: |(blk_update_request: )?(I/O|critical|timeout) )";
+pub(super) const PATTERN: &str = r"^(nvme[ :]|EXT4-fs |XFS \(|nfs: server |Lustre: |CIFS: VFS: |(blk_update_request: )?(I/O|critical|timeout) )";
 
 /// Each has the name of what it is about.
 #[derive(Debug, PartialEq)]
 pub(super) enum Said<'a> {
     /// The driver is about to start the NVMe controller at this address.
     DriveFound(&'a str, PciAddress),
+    /// A controller has not answered. That may be one over a fabric, and the driver may try again.
+    DriveNotReady(&'a str),
+    DriveStarted(&'a str),
+    /// The driver cannot start the controller at this address.
+    ProbeFailed(PciAddress),
     /// The driver has given an NVMe controller up.
     DriveDied(&'a str),
     DriveTimedOut(&'a str),
@@ -25,11 +30,26 @@ pub(super) enum Said<'a> {
 }
 
 pub(super) fn parse(text: &str) -> Option<Said<'_>> {
-    drive(text).or_else(|| filesystem(text)).or_else(|| disk(text)).or_else(|| server(text))
+    probe(text)
+        .or_else(|| drive(text))
+        .or_else(|| filesystem(text))
+        .or_else(|| disk(text))
+        .or_else(|| server(text))
 }
 
 fn begins(text: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| text.starts_with(start))
+}
+
+/// Each failure has been worded in two ways since Linux 5.4.
+fn probe(text: &str) -> Option<Said<'_>> {
+    if let Some(rest) = text.strip_prefix("nvme: probe of ") {
+        return Some(Said::ProbeFailed(rest.split_once(" failed")?.0.parse().ok()?));
+    }
+    let (address, rest) = text.strip_prefix("nvme ")?.split_once(": ")?;
+    let has_failed = rest.starts_with("probe with driver nvme failed")
+        || (rest.contains(" change power state from D3") && rest.contains(" inaccessible"));
+    address.parse().ok().filter(|_| has_failed).map(Said::ProbeFailed)
 }
 
 fn drive(text: &str) -> Option<Said<'_>> {
@@ -39,14 +59,13 @@ fn drive(text: &str) -> Option<Said<'_>> {
     if let Some(address) = rest.strip_prefix("pci function ") {
         return Some(Said::DriveFound(name, address.parse().ok()?));
     }
-    let failures = [
-        "Removing after probe failure",
-        "Disabling device after reset failure",
-        "Device not ready; aborting initialisation",
-        "Device not ready; aborting reset",
-        "Identify Controller failed",
-    ];
-    if begins(rest, &failures) {
+    if rest.ends_with(" default/read/poll queues") {
+        return Some(Said::DriveStarted(name));
+    }
+    if begins(rest, &["Device not ready; aborting", "Identify Controller failed"]) {
+        return Some(Said::DriveNotReady(name));
+    }
+    if begins(rest, &["Removing after probe failure", "Disabling device after reset failure"]) {
         return Some(Said::DriveDied(name));
     }
     (has_timed_out || rest.starts_with("controller is down")).then_some(Said::DriveTimedOut(name))

@@ -125,6 +125,11 @@ impl Node {
         fs::remove_dir_all(self.path(&format!("sys/class/nvme/nvme{drive}"))).unwrap();
     }
 
+    fn bind(&self, drive: u32, driver: &str) {
+        let link = self.path(&format!("sys/bus/pci/devices/{}/driver", address(drive)));
+        symlink(format!("../../drivers/{driver}"), link).unwrap();
+    }
+
     fn unplug(&self, drive: u32) {
         self.unbind(drive);
         fs::remove_dir_all(self.path(&format!("sys/bus/pci/devices/{}", address(drive)))).unwrap();
@@ -377,33 +382,78 @@ fn a_drive_that_is_taken_out_while_the_node_is_off_or_given_to_a_guest_is_no_fau
     node.write("sys/class/nvme/nvme1/state", "dead");
     assert_eq!(node.wait(10), [DEAD]);
     node.unbind(1);
-    symlink("../../drivers/vfio-pci", node.path("sys/bus/pci/devices/0000:11:00.0/driver")).unwrap();
+    node.bind(1, "vfio-pci");
     assert_eq!(node.wait(400), NONE);
 }
 
+const FOUND: &str = "nvme nvme5: pci function 0000:12:00.0";
+const NOT_READY: &str = "nvme nvme5: Device not ready; aborting initialisation, CSTS=0x0";
+const STARTED: &str = "nvme nvme5: 8/0/0 default/read/poll queues";
+
 #[test]
 fn a_drive_of_the_last_boot_that_the_driver_cannot_start_is_dead() {
-    const FAILS: &str = "nvme nvme5: Device not ready; aborting initialisation, CSTS=0x0";
-    const FOUND: &str = "nvme nvme5: pci function 0000:12:00.0";
-    let logs: [(&[&str], Option<&str>); 4] = [
-        (&[FOUND, FAILS], Some(DEAD)),
-        (&[FOUND, "nvme nvme5: Removing after probe failure status: -19"], Some(DEAD)),
-        // It was unbound on purpose, and its name went to a network volume.
-        (&[FOUND], None),
-        (&[FOUND, "nvme nvme5: pci function 0000:77:00.0", FAILS], None),
+    const NO_POWER: &str =
+        "nvme 0000:12:00.0: Unable to change power state from D3cold to D0, device inaccessible";
+    let cases: [(&[&str], Option<&str>, Option<&str>); 11] = [
+        (&[FOUND, NOT_READY], None, Some(DEAD)),
+        (&[FOUND, "nvme nvme5: Removing after probe failure status: -19"], None, Some(DEAD)),
+        (&[FOUND, "nvme 0000:12:00.0: probe with driver nvme failed with error -4"], None, Some(DEAD)),
+        (&[FOUND, "nvme: probe of 0000:12:00.0 failed with error -4"], None, Some(DEAD)),
+        (&[FOUND, NO_POWER], None, Some(DEAD)),
+        // It was unbound on purpose, and then its name went to a volume on PCI or over a fabric.
+        (&[FOUND], None, None),
+        (&[FOUND, "nvme nvme5: pci function 0000:77:00.0", NOT_READY], None, None),
+        (&[FOUND, STARTED, NOT_READY], None, None),
+        // It started at the second try, a program has it, or a cloud's volume has its address.
+        (&[FOUND, NOT_READY, STARTED], None, None),
+        (&[FOUND, NOT_READY], Some("uio_pci_generic"), None),
+        (&[FOUND, NOT_READY], Some("nvme"), None),
     ];
-    for (lines, expected) in logs {
+    for (lines, driver, expected) in cases {
         let mut node = Node::running();
         node.agent.reboot();
         node.unbind(2);
+        driver.iter().for_each(|driver| node.bind(2, driver));
         lines.iter().for_each(|line| node.agent.log(line));
         node.start();
-        assert_eq!(node.wait(400), Vec::from_iter(expected), "{lines:?}");
+        assert_eq!(node.wait(40), Vec::from_iter(expected), "{lines:?}");
+        // Its disk's old name says nothing about the pods.
+        let part =
+            "the drive nvme5 at 0000:12:00.0 (SAMSUNG MZWLJ3T8): its controller does not answer; reboot";
+        assert!(expected.is_none() || node.message().starts_with(part), "{}", node.message());
         node.agent.restart();
-        assert_eq!(node.start(), Vec::from_iter(expected), "{lines:?}");
+        node.start();
+        assert_eq!(node.wait(400), Vec::from_iter(expected), "{lines:?}");
         node.plug(2, "SAMSUNG MZWLJ3T8");
         assert_eq!(node.wait(10), NONE);
     }
+}
+
+#[test]
+fn a_drive_that_was_handed_over_is_not_blamed_for_what_gets_its_name() {
+    for line in ["Identify Controller failed (-4)", "Disabling device after reset failure: -19"] {
+        let mut node = Node::running();
+        node.unbind(2);
+        node.wait(10);
+        if line.starts_with("Disabling") {
+            node.agent.log("nvme nvme2: pci function 0000:77:00.0");
+        }
+        node.agent.log(&format!("nvme nvme2: {line}"));
+        assert_eq!(node.wait(400), NONE, "{line}");
+    }
+}
+
+#[test]
+fn a_worn_drive_that_is_unbound_after_a_reboot_is_no_worse() {
+    let mut node = Node::new();
+    node.smart = Some(Smart { critical_warning: Smart::LOW_SPARE, ..Smart::default() });
+    let worn = node.start();
+    node.agent.reboot();
+    node.start();
+    node.smart = Some(Smart::default());
+    node.unbind(0);
+    assert_eq!(node.wait(400), worn);
+    assert!(worn.len() == 1 && node.agent.verdict(SPEC.id).can_wait);
 }
 
 #[test]

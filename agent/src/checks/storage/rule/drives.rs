@@ -81,11 +81,14 @@ pub(super) fn examine(
 
     // One that is only unlisted may have been given to a program in user space, or to a guest.
     let is_guests = on_bus.is_some_and(PciDevice::is_passed_through);
+    let has_no_driver = is_unlisted && on_bus.is_some_and(|device| device.driver.is_none());
     let is_given_up =
-        is_unlisted && on_bus.is_some() && !is_guests && (known.last_line.is_some() || has_rebooted);
+        has_no_driver && (known.last_line.is_some() || (has_rebooted && !known.is_of_this_boot));
+    let patience =
+        if is_given_up && known.last_line.is_some() { missing_for } else { PATIENCE * missing_for };
     let is_stuck = drive.is_some_and(|drive| drive.state.is_some() && !drive.is("live"));
     let is_dead = (drive.is_some_and(|drive| drive.is("dead")) || is_given_up) && known.is_of_this_boot;
-    if lasts(Symptom::Dead, is_stuck || is_given_up, PATIENCE * missing_for) || is_dead {
+    if lasts(Symptom::Dead, is_stuck || is_given_up, patience) || is_dead {
         let mut cause = repair(Symptom::Dead, "its controller does not answer");
         cause.log_line.clone_from(&known.last_line);
         seen.present.push(cause);

@@ -62,7 +62,7 @@ impl Reason for Symptom {
 #[serde(default)]
 pub(super) struct Memory {
     drives: BTreeMap<PciAddress, Known>,
-    /// The names that the driver has given to the drives of an earlier boot, in this one.
+    /// The controllers that the driver has found and not started, by the names that it has given them.
     starting: BTreeMap<String, PciAddress>,
     stopped: Stopped,
     warnings: RecentWarnings,
@@ -92,7 +92,12 @@ impl FaultRule for StorageRule {
     }
 
     fn after_reboot(Memory { mut drives, .. }: Memory) -> Memory {
-        drives.values_mut().for_each(|known| (known.is_of_this_boot, known.last_line) = (false, None));
+        for known in drives.values_mut() {
+            known.is_of_this_boot = false;
+            known.last_line = None;
+            // Other drives may have those names now.
+            known.disks.clear();
+        }
         Memory { drives, ..Memory::default() }
     }
 
@@ -155,6 +160,38 @@ impl FaultRule for StorageRule {
     }
 }
 
+impl Memory {
+    /// Keeps the line with which the driver gave a known drive up, until it tries that drive again or starts it.
+    fn follow_driver(&mut self, said: &Said<'_>, line: &LogLine<'_>) {
+        let failure = Some(line.record.line());
+        let (address, last_line) = match *said {
+            Said::DriveFound(name, address) => {
+                self.starting.retain(|other, at| other != name && *at != address);
+                if self.starting.len() < MAX_KNOWN_DRIVES {
+                    self.starting.insert(name.to_owned(), address);
+                }
+                if let Some(known) = self.drives.get_mut(&address).filter(|known| !known.is_of_this_boot) {
+                    known.name = printable(name);
+                }
+                (Some(address), None)
+            }
+            Said::DriveStarted(name) => (self.starting.remove(name), None),
+            Said::DriveNotReady(name) => (self.starting.get(name).copied(), failure),
+            Said::ProbeFailed(address) => (Some(address), failure),
+            Said::DriveDied(name) => {
+                // A name from before the agent knew the drive may have been another's.
+                let mut running = self.drives.iter().filter(|(_, it)| it.is_of_this_boot && !line.is_backlog);
+                let named = running.find(|(_, it)| it.name == name).map(|(address, _)| address);
+                (self.starting.get(name).or(named).copied(), failure)
+            }
+            _ => return,
+        };
+        if let Some(known) = address.and_then(|address| self.drives.get_mut(&address)) {
+            known.last_line = last_line;
+        }
+    }
+}
+
 impl StorageRule {
     fn take_lines(&mut self, log: &[LogLine<'_>], sources: &Snapshot) {
         let server =
@@ -169,22 +206,13 @@ impl StorageRule {
                 Some(Said::ServerAnswers(name)) => {
                     self.memory.warnings.remove(&server(name).component, SERVER_SILENT)
                 }
-                Some(Said::DriveFound(name, address)) => {
-                    self.memory.starting.retain(|other, at| other != name && *at != address);
-                    if self.memory.drives.get(&address).is_some_and(|known| !known.is_of_this_boot) {
-                        self.memory.starting.insert(name.to_owned(), address);
-                    }
-                }
-                Some(Said::DriveDied(name)) => {
-                    let starting = self.memory.starting.get(name);
-                    for (address, known) in &mut self.memory.drives {
-                        // A name from before the agent knew the drive may have been another's.
-                        let is_named = known.is_of_this_boot && known.name == name && !line.is_backlog;
-                        if is_named || (!known.is_of_this_boot && starting == Some(address)) {
-                            known.last_line = Some(line.record.line());
-                        }
-                    }
-                }
+                Some(
+                    said @ (Said::DriveFound(..)
+                    | Said::DriveNotReady(_)
+                    | Said::DriveStarted(_)
+                    | Said::ProbeFailed(_)
+                    | Said::DriveDied(_)),
+                ) => self.memory.follow_driver(&said, line),
                 Some(_) => self.waiting.push((line.record.text.clone(), line.time)),
                 None => {}
             }
@@ -269,10 +297,12 @@ impl StorageRule {
     }
 }
 
-/// Whether a drive of an earlier boot may still be in its slot. One that was taken out while the node was off is no fault.
+/// Whether a drive of an earlier boot may still be in its slot. One that was taken out while the node was off, or
+/// given to another driver, is no fault.
 fn may_yet_start(address: PciAddress, sources: &Snapshot) -> bool {
     let is_it = |device: &PciDevice| {
         device.address == address
+            && device.driver.as_deref().is_none_or(|driver| driver == "nvme")
             && device.class_id.as_deref().is_some_and(|class| class.starts_with(NVME_CLASS))
     };
     sources.get(PCI).data().is_none_or(|bus| bus.iter().any(is_it))
