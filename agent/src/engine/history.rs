@@ -109,7 +109,8 @@ impl History {
                     let (record, machine) =
                         (Arc::make_mut(record), context.node.and_then(|node| node.system_uuid.as_ref()));
                     // Another machine may get the Node's name long afterwards, as one does that is named by its address.
-                    if machine.is_some() && machine == record.system_uuid.as_ref() {
+                    let was_out_of_use = record.out_of_use.last().is_some_and(|last| last.count > 0);
+                    if was_out_of_use && machine.is_some() && machine == record.system_uuid.as_ref() {
                         count_downtime(record, known.booted_at);
                     }
                     record.ending = Some(Ending::Unknown.to_string());

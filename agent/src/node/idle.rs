@@ -87,19 +87,33 @@ async fn only_a_pass_after_nothing_but_new_figures_is_skipped() {
     let taints = Taints { slot: None, set: Vec::new(), devices: Vec::new(), repair: None };
     agent.apply(Event::NodeLink(Reading::up(NodeLink { mode: Mode::Taints }), Some(taints)));
     agent.read_kernel_log();
-    let labels = Labels::from([(checks::accelerator_labels().next().unwrap().to_owned(), "true".to_owned())]);
     let mut skips_after = |change: fn(&mut Simulator)| {
         agent.advance(1);
         change(&mut agent);
-        passes.can_skip(Arc::new(agent.status().clone()), &settings, &labels)
+        passes.can_skip(Arc::new(agent.status().clone()), &settings, &Labels::new())
     };
     assert!(!skips_after(|_| {}));
     assert!(skips_after(|agent| agent.read(LOAD, Reading::failed("no file"))));
-    assert!(skips_after(|agent| agent.read(PCI, Reading::failed("no file"))));
     assert!(!skips_after(|agent| agent.read(PCI, Reading::up(Vec::new()))));
     assert!(skips_after(|agent| agent.read(PCI, Reading::up(Vec::new()))));
     tokio::time::sleep(PASS_AT_LEAST_EVERY).await;
     assert!(!skips_after(|_| {}));
     assert!(!skips_after(|agent| agent.log("NVRM: Xid (PCI:0000:1a:00): 79, x")));
     assert!(!skips_after(|_| {}));
+}
+
+#[test]
+fn a_new_reading_counts_only_if_it_changes_a_label() {
+    use crate::{
+        checks::simulator::Simulator,
+        model::{PCI, Reading, keys::LabelKey},
+    };
+    let label = |(LabelKey::Exact(key) | LabelKey::WithId(key))| (key.to_owned(), "1".to_owned());
+    let labels: Labels = checks::label_keys().map(label).collect();
+    for (bus, is_same) in [(Reading::failed("no file"), true), (Reading::up(Vec::new()), false)] {
+        let mut agent = Simulator::start(&[]);
+        let before = agent.status().clone();
+        agent.read(PCI, bus);
+        assert_eq!(IdlePasses::new().has_same_labels(&before, agent.status(), &labels), is_same);
+    }
 }
