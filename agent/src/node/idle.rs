@@ -113,6 +113,7 @@ fn a_new_reading_counts_only_if_it_changes_a_label() {
     for (bus, is_same) in [(Reading::failed("no file"), true), (Reading::up(Vec::new()), false)] {
         let mut agent = Simulator::start(&[]);
         let before = agent.status().clone();
+        agent.advance(1);
         agent.read(PCI, bus);
         assert_eq!(IdlePasses::new().has_same_labels(&before, agent.status(), &labels), is_same);
     }

@@ -75,7 +75,8 @@ fn strain_parts(Member { host, agent, corrected_errors, .. }: &mut Member, rando
             (_, tag) => format!("nvme nvme0: I/O {tag} QID 7 timeout, aborting"),
         }
     }));
-    *corrected_errors += 1;
+    // Enough for the warning in the first round, whose series the later ones are compared with.
+    *corrected_errors += 10;
     host.count_memory_errors(*corrected_errors, 0);
     for state in ["resetting", "live"] {
         host.write_of("0000:c1:00.0", "nvme/nvme0/state", state.as_bytes());
