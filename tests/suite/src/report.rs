@@ -142,7 +142,9 @@ impl Host {
     /// Eight GPUs, and 110 pods in the GPU Operator's namespace.
     pub fn crowded() -> (Self, FakeNvml) {
         let (host, nvml) = Self::accelerated();
-        (1..110).for_each(|pod| host.add_pod("gpu-operator", &format!("pod-{pod}"), &format!("{pod:08x}")));
+        (1..110).for_each(|pod| {
+            host.add_pod("gpu-operator", &format!("nvidia-pod-{pod}"), &format!("{pod:08x}"))
+        });
         (host, nvml)
     }
 
