@@ -15,6 +15,8 @@ LABEL org.opencontainers.image.title="Plimsoll" \
       org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /out/ /usr/bin/
 COPY LICENSE /usr/share/doc/plimsoll/LICENSE
+# glibc lets each thread keep seven freed blocks of each size. Over the agent's threads, those slowly add up to more than 1 MiB.
+ENV GLIBC_TUNABLES=glibc.malloc.tcache_count=1
 EXPOSE 9797
 ENTRYPOINT ["/usr/bin/plimsoll"]
 CMD ["run"]

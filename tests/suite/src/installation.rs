@@ -90,6 +90,9 @@ impl Installation {
         command.arg("--kubeconfig").arg(path).env("PLIMSOLL_TAINTS_SLOTS", self.0);
         // The fixtures' GPUs have the same UUIDs on every node.
         command.env("PLIMSOLL_HISTORY_REPEATS", "false");
+        // As in a pod, it has the image's variables.
+        let image = crate::page("Dockerfile");
+        command.envs(image.lines().filter_map(|line| line.strip_prefix("ENV ")?.split_once('=')));
         command
     }
 
