@@ -57,8 +57,8 @@ pub(crate) fn read(directory: &Path) -> Result<StateDocument, String> {
 pub(crate) struct StateFile {
     directory: PathBuf,
     reserve: Reserve,
-    /// What this agent last saved.
-    saved: Option<StateDocument>,
+    /// What this agent last saved. As a document it would be thousands of small blocks, all over the heap.
+    saved: Option<Vec<u8>>,
 }
 
 impl StateFile {
@@ -108,20 +108,21 @@ impl StateFile {
 
     /// Writes only a state that has changed, except the first time, which shows whether it can be written.
     pub(crate) fn save(&mut self, state: StateDocument) -> io::Result<()> {
-        if self.saved.as_ref() == Some(&state) {
+        let bytes =
+            serde_json::to_vec_pretty(&Versioned { format_version: FORMAT_VERSION, contents: state })?;
+        if self.saved.as_ref() == Some(&bytes) {
             self.reserve.keep();
             return Ok(());
         }
         self.saved = None;
-        self.reserve.lend_to(|| self.write(&state))?;
-        self.saved = Some(state);
+        self.reserve.lend_to(|| self.write(&bytes))?;
+        self.saved = Some(bytes);
         Ok(())
     }
 
-    fn write(&self, state: &StateDocument) -> io::Result<()> {
+    fn write(&self, bytes: &[u8]) -> io::Result<()> {
         let mut draft = self.begin_draft()?;
-        let versioned = Versioned { format_version: FORMAT_VERSION, contents: state };
-        draft.file.write_all(&serde_json::to_vec_pretty(&versioned)?)?;
+        draft.file.write_all(bytes)?;
         draft.publish(NAME)
     }
 }
