@@ -5,6 +5,8 @@ mod kernel;
 mod machine;
 mod pci;
 mod pod_logs;
+#[cfg(test)]
+mod tests;
 
 use crate::{
     checks,

@@ -25,7 +25,7 @@ struct Log {
 
 /// Whether the logs in a pod's folder are collected. Any namespace may have users' pods too, so by default a pod
 /// counts only by its name.
-fn is_chosen(folder: &str, settings: &Settings) -> bool {
+pub(super) fn is_chosen(folder: &str, settings: &Settings) -> bool {
     let Some((namespace, pod)) = folder.split_once('_') else { return false };
     if let Some(chosen) = &settings.reports.logs.namespaces {
         return chosen.iter().any(|name| name == namespace);
@@ -117,16 +117,4 @@ fn docker_log(target: &Path) -> Option<(&Path, &str)> {
     let is_id = id.len() == 64 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
     let is_dockers = target.is_absolute() && is_id && target.parent()?.ends_with(format!("containers/{id}"));
     Some((target.ancestors().nth(3).filter(|_| is_dockers)?, id))
-}
-
-#[test]
-fn by_default_the_logs_are_the_operators_and_our_own() {
-    let mut settings = Settings::default();
-    settings.namespace = Some("ours".to_owned());
-    let is_taken = |folder| is_chosen(folder, &settings);
-    let operators = ["gpu-operator_nvidia-dcgm-x_1", "nvidia-gpu-operator_gpu-operator-x_1"];
-    assert!(operators.into_iter().chain(["ours_plimsoll-x_1"]).all(is_taken));
-    assert!(
-        !["ours_a_1", "a_plimsoll-x_1", "gpu-operator_train_1", "a_nvidia-x_1"].into_iter().any(is_taken)
-    );
 }
