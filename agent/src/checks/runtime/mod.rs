@@ -4,6 +4,7 @@ mod model;
 #[cfg(target_os = "linux")]
 mod probes;
 mod processes;
+mod restarts;
 mod rule;
 mod settings;
 #[cfg(target_os = "linux")]

@@ -17,6 +17,8 @@ pub(super) struct Service {
     pub(super) start_ticks: u64,
     /// Since the agent started.
     pub(super) restarts: u64,
+    /// Those of the restarts that look like systemd's after a failure.
+    pub(super) restarts_after_failure: u64,
     /// `None` unless the settings ask for a probe, and it has been made.
     pub(super) probe: Option<Probe>,
 }

@@ -4,7 +4,9 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
+    ops::RangeInclusive,
     os::unix::fs::MetadataExt,
+    time::Duration,
 };
 
 use rustix::io::Errno;
@@ -20,12 +22,18 @@ const MAX_LIST_BYTES: usize = 1 << 20;
 const NAMES: [&str; 3] = [KUBELET, "containerd", "crio"];
 /// Each pod has a child of process 1, so all of them are looked at in one scan of this many.
 const SCANS_PER_SEARCH: u32 = 30;
+/// How long a service is away after a failure. systemd waits for the unit's `RestartSec`, which is 2 to 10 s in stock
+/// units, whereas `systemctl restart` does not wait. Only systemd learns the exit status.
+const AWAY_AFTER_FAILURE: RangeInclusive<Duration> = Duration::from_millis(1500)..=Duration::from_secs(30);
 
 struct Followed {
     /// The last that was seen.
     process: Process,
     is_running: bool,
+    /// The first and the last look that found no process since then.
+    away: Option<(Duration, Duration)>,
     restarts: u64,
+    restarts_after_failure: u64,
 }
 
 #[derive(Default)]
@@ -37,12 +45,13 @@ pub(super) struct Scanner {
 }
 
 impl Scanner {
-    pub(super) fn read(&mut self, host: &HostPath) -> Reading<Vec<Service>> {
+    /// `now` is the agent's uptime.
+    pub(super) fn read(&mut self, host: &HostPath, now: Duration) -> Reading<Vec<Service>> {
         self.refresh(host);
-        let searches_all = self.scans == 0 || self.followed.values().any(|it| !it.is_running);
+        let searches_all = self.scans == 0 || self.is_any_away();
         self.scans = (self.scans + 1) % SCANS_PER_SEARCH;
         if searches_all
-            && let Err(error) = self.search(host, true)
+            && let Err(error) = self.search(host, true, now)
             && error.kind() != io::ErrorKind::NotFound
         {
             self.scans = 0;
@@ -53,6 +62,7 @@ impl Scanner {
             process: it.is_running.then_some(it.process),
             start_ticks: it.process.start_ticks,
             restarts: it.restarts,
+            restarts_after_failure: it.restarts_after_failure,
             probe: None,
         };
         match self.followed.is_empty() {
@@ -61,10 +71,23 @@ impl Scanner {
         }
     }
 
-    /// A quick look between readings, for a service that ends as soon as it has started.
-    pub(super) fn look_for_new(&mut self, host: &HostPath) {
+    /// A quick look between readings. It times how long a service is away, and finds one that ends as soon as it has started.
+    pub(super) fn look(&mut self, host: &HostPath, now: Duration) {
         self.refresh(host);
-        let _ = self.search(host, false);
+        if self.is_any_away() {
+            let _ = self.search(host, false, now);
+        }
+    }
+
+    fn is_any_away(&self) -> bool {
+        self.followed.values().any(|it| !it.is_running)
+    }
+
+    /// A kubelet does not run without a runtime, and on EKS and Bottlerocket systemd restarts it with the runtime.
+    fn has_lost_runtime(&self, kubelet: Process) -> bool {
+        let mut runtimes = self.followed.iter().filter(|(name, _)| **name != KUBELET).peekable();
+        runtimes.peek().is_some()
+            && runtimes.all(|(_, it)| !it.is_running || it.process.start_ticks > kubelet.start_ticks)
     }
 
     fn refresh(&mut self, host: &HostPath) {
@@ -80,7 +103,7 @@ impl Scanner {
         }
     }
 
-    fn search(&mut self, host: &HostPath, is_of_all: bool) -> io::Result<()> {
+    fn search(&mut self, host: &HostPath, is_of_all: bool, now: Duration) -> io::Result<()> {
         let list = host.read(CHILDREN, MAX_LIST_BYTES)?;
         let children: BTreeSet<u32> = list.split_whitespace().filter_map(|pid| pid.parse().ok()).collect();
         let wanted = children.iter().filter(|pid| is_of_all || !self.searched.contains(pid));
@@ -89,16 +112,32 @@ impl Scanner {
         // Some systems run a second containerd for their own containers, which does less.
         found.sort_by_key(|(_, process)| std::cmp::Reverse(process.cpu_ticks));
         for (name, process) in found.into_iter().filter(|(_, process)| is_the_nodes(host, process.pid)) {
-            let followed =
-                self.followed.entry(name).or_insert(Followed { process, is_running: true, restarts: 0 });
-            if !followed.is_running && process.start_ticks > followed.process.start_ticks {
-                *followed = Followed { process, is_running: true, restarts: followed.restarts + 1 };
-            }
+            self.follow(name, process);
+        }
+        for followed in self.followed.values_mut().filter(|it| !it.is_running) {
+            followed.away = Some((followed.away.map_or(now, |(first, _)| first), now));
         }
         if is_of_all {
             self.searched = children;
         }
         Ok(())
+    }
+
+    fn follow(&mut self, name: &'static str, process: Process) {
+        let (restarts, restarts_after_failure) = match self.followed.get(name) {
+            None => (0, 0),
+            Some(last) if last.is_running || process.start_ticks <= last.process.start_ticks => return,
+            Some(last) => {
+                let away_for = last.away.map_or(Duration::ZERO, |(first, last)| last.saturating_sub(first));
+                let has_failed = AWAY_AFTER_FAILURE.contains(&away_for)
+                    && !(name == KUBELET && self.has_lost_runtime(last.process));
+                (last.restarts + 1, last.restarts_after_failure + u64::from(has_failed))
+            }
+        };
+        self.followed.insert(
+            name,
+            Followed { process, is_running: true, away: None, restarts, restarts_after_failure },
+        );
     }
 }
 

@@ -1,5 +1,5 @@
-//! A service that keeps restarting is a fault, and so is one that stays hung. One that is stopped is none, since
-//! someone may be at work on the node.
+//! A service that keeps failing is a fault, and so is one that stays hung. One that is stopped or restarted on purpose is
+//! none, since someone may be at work on the node.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     SERVICES, SPEC,
     model::{self, KUBELET, Probe, Process, Service},
+    restarts::Restarts,
     settings::{Limits, RuntimeSettings},
 };
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
         Assessment, Cause, Conclusion, Context, Ends, FaultRule, Ledger, LogLine, Observation, Part, Reason,
         Timers, Warning,
     },
-    model::{Action, Component, Health, NODE, Reading, Spec, named_enum},
+    model::{Action, Component, Health, NODE, Named, Reading, Spec, named_enum},
 };
 
 /// What the kubelet puts in the condition Ready when its calls to the runtime do not return.
@@ -45,8 +46,8 @@ impl Reason for Symptom {
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub(super) struct Memory {
-    /// By service, those within the window.
-    restarts: BTreeMap<String, Vec<Timestamp>>,
+    /// Those after a failure.
+    restarts: Restarts,
 }
 
 /// What is timed of a service.
@@ -61,6 +62,8 @@ enum Spell {
 #[derive(Default)]
 pub(super) struct RuntimeRule {
     memory: Memory,
+    /// Whatever their cause.
+    all_restarts: Restarts,
     /// By name: each service as last read, and whether it had done any work since the reading before.
     last: BTreeMap<String, (Service, Option<bool>)>,
     /// By name, the uptime at which each was last seen to have worked. A quiet one does not in every reading.
@@ -111,7 +114,16 @@ impl FaultRule for RuntimeRule {
             let (timer, is_away) = ((service.name.clone(), Spell::Away), service.process.is_none());
             let is_stopped =
                 self.timers.has_lasted(timer, is_away, limits.hung_for, context.sources.read_at(SERVICES));
-            if is_stopped && ledger.fault(&part.component).is_none() {
+            if ledger.fault(&part.component).is_some() {
+                continue;
+            }
+            if let Some(how_often) = self.all_restarts.too_often(service, &limits, context.now.time)
+                && self.memory.restarts.too_often(service, &limits, context.now.time).is_none()
+            {
+                let text = format!("it has restarted {how_often}, perhaps on purpose");
+                warnings.push(Warning::new(part.clone(), Symptom::Restarting.name(), text));
+            }
+            if is_stopped {
                 warnings.push(Warning::new(part, "NotRunning", "it is not running"));
             }
         }
@@ -119,7 +131,8 @@ impl FaultRule for RuntimeRule {
     }
 
     fn acknowledged(&mut self, component: &Component) {
-        self.memory.restarts.remove(&component.to_string());
+        self.memory.restarts.forget(&component.to_string());
+        self.all_restarts.forget(&component.to_string());
     }
 
     /// It takes two readings to see a service work.
@@ -131,14 +144,13 @@ impl FaultRule for RuntimeRule {
 impl RuntimeRule {
     fn take(&mut self, service: &Service, limits: &Limits, now: Timestamp) {
         let before = self.last.remove(&service.name).map(|(before, _)| before);
-        let new = before.as_ref().map_or(0, |before| service.restarts.saturating_sub(before.restarts));
         // Installers restart both while a node is set up.
         let is_setup =
             TICK.saturating_mul(service.start_ticks.try_into().unwrap_or(u32::MAX)) < limits.window / 4;
-        if new > 0 && !is_setup {
-            let restarts = self.memory.restarts.entry(service.name.clone()).or_default();
-            restarts.extend((0..new).take(most_restarts(service, limits)).map(|_| now));
-            restarts.drain(..restarts.len().saturating_sub(most_restarts(service, limits)));
+        if let Some(before) = before.as_ref().filter(|_| !is_setup) {
+            let failures = service.restarts_after_failure.saturating_sub(before.restarts_after_failure);
+            self.memory.restarts.add(service, failures, limits, now);
+            self.all_restarts.add(service, service.restarts.saturating_sub(before.restarts), limits, now);
         }
         let work = |process: Process| (process.start_ticks, process.cpu_ticks);
         let has_worked =
@@ -147,27 +159,17 @@ impl RuntimeRule {
     }
 
     fn judge_restarts(
-        &mut self,
+        &self,
         service: &Service,
         limits: &Limits,
         now: Timestamp,
         seen: &mut Observation<Symptom>,
     ) {
-        let age = |time: &Timestamp| now.duration_since(*time).unsigned_abs();
-        let restarts = self.memory.restarts.get(&service.name).map_or(&[][..], Vec::as_slice);
-        let is_settled = restarts.last().is_none_or(|last| age(last) >= limits.window / 2);
-        if !is_settled
-            && restarts.iter().filter(|time| age(time) < limits.window).count()
-                >= most_restarts(service, limits)
-        {
-            let window = humantime::format_duration(limits.window);
-            let text = format!(
-                "it has restarted {} times in {window}, so read its journal",
-                most_restarts(service, limits)
-            );
+        if let Some(how_often) = self.memory.restarts.too_often(service, limits, now) {
+            let text = format!("it has restarted {how_often}, so read its journal");
             seen.present.push(Cause::new(Symptom::Restarting, Action::Inspect, text));
         }
-        if is_settled && service.process.is_some() {
+        if self.memory.restarts.has_settled(service, limits, now) && service.process.is_some() {
             seen.absent.push(Symptom::Restarting);
         }
     }
@@ -230,11 +232,6 @@ impl RuntimeRule {
             seen.absent.push(Symptom::Hung);
         }
     }
-}
-
-/// The GPU Operator's toolkit restarts the runtime both as it starts and as it stops.
-fn most_restarts(service: &Service, limits: &Limits) -> usize {
-    if service.name == KUBELET { limits.restarts } else { 2 * limits.restarts }
 }
 
 fn conclude(reading: &Reading<Vec<Service>>) -> Conclusion {

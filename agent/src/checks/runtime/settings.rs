@@ -25,7 +25,7 @@ pub(super) struct Limits {
     /// How long the kubelet or the runtime may hang before that is [a fault](checks.md#runtime-fault)
     #[serde(with = "As::<Span<SECOND, DAY>>")]
     pub(super) hung_for: Duration,
-    /// How many restarts of the kubelet within `runtime.window` are a fault. The runtime may have twice as many
+    /// How many failures of the kubelet within `runtime.window` are a fault. The runtime may have twice as many
     #[serde(with = "As::<Count<2, 100>>")]
     pub(super) restarts: usize,
     /// Over which they are counted. None counts in the first quarter of it after a boot, and the fault ends after half of

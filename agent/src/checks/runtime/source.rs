@@ -16,7 +16,7 @@ use crate::{
     sources::{Absence, Handle, Source, Worker},
 };
 
-/// A service that fails as it starts lives for less than a second. So while one is away, it is looked for this often.
+/// A service that fails as it starts lives for less than a second. So once one has ended, the services are looked at this often.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 pub(super) fn source() -> Source {
@@ -26,31 +26,31 @@ pub(super) fn source() -> Source {
 
 async fn follow(agent: Handle) {
     let (mut scanner, mut prober) = (Worker::<Scanner>::new(SERVICES.name), Worker::new("probes"));
-    let (mut restarts, mut last_change) = ((0, 0), Duration::ZERO);
+    let (mut restarts, mut last_change) = ((0, 0), None);
     loop {
         let (host, began) = (agent.host.clone(), agent.uptime());
-        let mut reading = scanner.read(move |scanner| scanner.read(&host)).await;
+        let mut reading = scanner.read(move |scanner| scanner.read(&host, began)).await;
         let away = reading.items().iter().filter(|service| service.process.is_none()).count();
         let now = (away, reading.items().iter().map(|service| service.restarts).sum::<u64>());
         if std::mem::replace(&mut restarts, now) != now {
-            last_change = began;
+            last_change = Some(began);
         }
         if let Some(services) = reading.data() {
             reading = Reading::up(with_probes(services.clone(), &agent, &mut prober).await);
         }
         agent.record(SERVICES, reading, began).await;
 
-        // One that has stayed away for a whole window has been stopped.
+        // After a whole window without a change, each has settled or been stopped.
         let settings = agent.settings();
-        if away == 0 || began > last_change + settings.group::<RuntimeSettings>().runtime.window {
+        if last_change.is_none_or(|at| began > at + settings.group::<RuntimeSettings>().runtime.window) {
             agent.sleep(|settings| settings.devices.interval).await;
             continue;
         }
         let end = agent.uptime() + settings.devices.interval;
         while agent.uptime() < end {
             sleep(LOOK_EVERY).await;
-            let host = agent.host.clone();
-            let _ = scanner.call(move |scanner| scanner.look_for_new(&host)).await;
+            let (host, now) = (agent.host.clone(), agent.uptime());
+            let _ = scanner.call(move |scanner| scanner.look(&host, now)).await;
         }
     }
 }

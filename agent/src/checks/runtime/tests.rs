@@ -1,6 +1,6 @@
 //! The check from procfs to its verdict, on a fake clock.
 
-use std::{collections::BTreeMap, fs};
+use std::{collections::BTreeMap, fs, time::Duration};
 
 use super::{SERVICES, SPEC, model::Probe, processes::Scanner};
 use crate::{
@@ -13,6 +13,7 @@ use crate::{
 const NONE: [&str; 0] = [];
 const HUNG: &str = "Hung RebootRequired";
 const RESTARTING: &str = "Restarting InspectRequired";
+const RESTARTED: &str = "Restarting none";
 
 struct Process {
     name: &'static str,
@@ -66,9 +67,18 @@ impl Node {
         self.write();
     }
 
-    fn restart(&mut self, name: &'static str) {
-        self.kill(name);
-        self.spawn(name);
+    /// Two quick looks, this many seconds apart.
+    fn look(&mut self, seconds: f64) {
+        let start = Duration::from_secs(self.uptime);
+        [0.0, seconds]
+            .into_iter()
+            .for_each(|at| self.scanner.look(&self.host, start + Duration::from_secs_f64(at)));
+    }
+
+    fn restart(&mut self, names: &[&'static str], away_for: f64) {
+        names.iter().for_each(|name| self.kill(name));
+        self.look(away_for);
+        names.iter().for_each(|name| self.spawn(name));
     }
 
     fn set(&mut self, name: &str, state: char, works: bool) {
@@ -98,7 +108,7 @@ impl Node {
             self.agent.advance(10);
             self.processes.values_mut().for_each(|it| it.cpu += u64::from(it.works));
             self.write();
-            let reading = self.scanner.read(&self.host).map(|services| {
+            let reading = self.scanner.read(&self.host, Duration::from_secs(self.uptime)).map(|services| {
                 let mut services = services.clone();
                 services.iter_mut().take(1).for_each(|service| service.probe.clone_from(&self.probe));
                 services
@@ -146,7 +156,7 @@ fn restarts_are_a_fault_by_their_rate_and_not_while_the_node_is_set_up() {
     ] {
         let mut node = Node::booted_ago(uptime);
         for _ in 0..restarts {
-            node.restart(name);
+            node.restart(&[name], 5.0);
             node.wait(gap);
         }
         assert_eq!(node.wait(0), Vec::from_iter(is_fault.then_some(RESTARTING)), "{restarts} each {gap} s");
@@ -157,13 +167,60 @@ fn restarts_are_a_fault_by_their_rate_and_not_while_the_node_is_set_up() {
 }
 
 #[test]
+fn restarts_on_purpose_only_warn() {
+    for (name, away_for, expected) in [
+        ("kubelet", 0.0, RESTARTED),
+        ("kubelet", 1.0, RESTARTED),
+        ("kubelet", 1.8, RESTARTING),
+        ("kubelet", 10.0, RESTARTING),
+        ("kubelet", 45.0, RESTARTED),
+        ("containerd", 0.1, RESTARTED),
+        ("containerd", 5.0, RESTARTING),
+    ] {
+        let mut node = Node::new();
+        for _ in 0..10 {
+            node.restart(&[name], away_for);
+            node.wait(60);
+        }
+        assert_eq!(node.wait(0), [expected], "{name} away for {away_for} s");
+        assert_eq!(node.wait(600), NONE);
+    }
+}
+
+#[test]
+fn a_kubelet_that_goes_with_its_runtime_has_not_failed() {
+    let mut node = Node::new();
+    for _ in 0..6 {
+        node.restart(&["containerd", "kubelet"], 5.0);
+        node.wait(60);
+    }
+    assert_eq!(node.wait(0), [RESTARTED], "the GPU Operator's toolkit has come and gone three times");
+
+    let mut node = Node::new();
+    node.kill("containerd");
+    for _ in 0..6 {
+        node.restart(&["kubelet"], 9.0);
+        node.wait(10);
+    }
+    assert_eq!(node.wait(0), [RESTARTED], "the runtime has been stopped");
+    node.spawn("containerd");
+    node.wait(10);
+    for _ in 0..6 {
+        node.restart(&["kubelet"], 9.0);
+        node.wait(10);
+    }
+    assert_eq!(node.wait(0), [RESTARTING], "the runtime is back, and the kubelet still fails");
+}
+
+#[test]
 fn a_service_that_ends_between_two_readings_is_counted() {
     let crash = |node: &mut Node| {
         node.kill("kubelet");
         for _ in 0..5 {
+            node.look(0.0);
             assert_eq!(node.wait(10), NONE);
             node.spawn("kubelet");
-            node.scanner.look_for_new(&node.host);
+            node.look(0.0);
             node.kill("kubelet");
         }
     };
