@@ -44,6 +44,11 @@ impl Frames {
             self.points.push_back((*id, value));
         }
         self.frames.push_back((at, self.points.len() - earlier));
+        // A ring goes round all of its capacity, which would double as it grows and stay once a busy spell is over.
+        let length = self.points.len();
+        if self.points.capacity() > length + length / 4 {
+            self.points.shrink_to(length + length / 8);
+        }
     }
 
     /// The frames that `time_of` gives a time. Of a quantity with many series, only those with the highest totals.
@@ -91,4 +96,16 @@ impl Frames {
     pub(super) fn sizes(&self) -> [usize; 3] {
         [self.frames.len(), self.points.len(), self.keys.len()]
     }
+}
+
+#[test]
+fn the_room_for_points_follows_their_number_up_and_down() {
+    let key = |pod: u32| (crate::model::Quantity::new("ratio"), None, Some(pod.to_string()));
+    let mut frames = Frames::default();
+    for step in 0..1000 {
+        let pods = if step < 500 { 110 } else { 4 };
+        frames.push(Duration::from_secs(2 * step), (0..pods).map(|pod| (key(pod), 0.5)));
+        assert!(4 * frames.points.capacity() <= 5 * frames.points.len(), "at step {step}");
+    }
+    assert_eq!(frames.points.len(), 4 * 451);
 }
