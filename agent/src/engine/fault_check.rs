@@ -155,8 +155,8 @@ pub(crate) struct FaultCheck<R: FaultRule> {
     booted_at: Option<Timestamp>,
     history: History,
     /// The cluster's records as they were last merged, and those of them that are of this check on other nodes.
-    merged: Arc<[FaultRecord]>,
-    elsewhere: Vec<FaultRecord>,
+    merged: Arc<[Arc<FaultRecord>]>,
+    elsewhere: Vec<Arc<FaultRecord>>,
     // What another release has stored in this check's section.
     foreign_faults: Vec<Value>,
     unknown_boot_fields: UnknownFields,

@@ -56,7 +56,7 @@ impl History {
     }
 
     /// Takes in the node's own records from the cluster, which knows more if the state file was lost.
-    pub(super) fn merge<'a>(&mut self, stored: impl Iterator<Item = &'a FaultRecord> + Clone) {
+    pub(super) fn merge<'a>(&mut self, stored: impl Iterator<Item = &'a Arc<FaultRecord>> + Clone) {
         for theirs in stored.clone() {
             let is_same_fault = |ours: &FaultRecord| {
                 (&ours.component, &ours.boot_id) == (&theirs.component, &theirs.boot_id)
@@ -68,8 +68,8 @@ impl History {
             let known = by_name.or_else(|| self.records.iter().position(|ours| is_same_fault(ours)));
             match known.and_then(|index| self.records.get_mut(index)) {
                 Some(ours) if ours.name == theirs.name && ours.last_seen >= theirs.last_seen => {}
-                Some(ours) => *ours = Arc::new(theirs.clone()),
-                None => self.records.push(Arc::new(theirs.clone())),
+                Some(ours) => *ours = theirs.clone(),
+                None => self.records.push(theirs.clone()),
             }
         }
         self.records.sort_by_key(|record| record.began);

@@ -64,7 +64,7 @@ pub(crate) enum Event {
     /// The captures that are in the bucket.
     Uploaded(Vec<CaptureLink>),
     /// The records that the cluster has of this node and its parts.
-    StoredRecords(Vec<FaultRecord>),
+    StoredRecords(Vec<Arc<FaultRecord>>),
     /// The agent has been asked to stop, and is about to save its state for the last time.
     Stopping,
 }
@@ -133,7 +133,7 @@ pub(crate) struct Engine {
     state: StateDocument,
     status: Status,
     is_stopping: bool,
-    stored_records: Arc<[FaultRecord]>,
+    stored_records: Arc<[Arc<FaultRecord>]>,
     uploaded: Vec<CaptureLink>,
     drill: Option<drill::Running>,
 }

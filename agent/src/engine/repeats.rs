@@ -1,5 +1,7 @@
 //! Parts that keep failing. They are known by their records, on this node and on any other.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -19,15 +21,14 @@ const LIMIT: usize = 3;
 pub(super) struct Repeats<'a> {
     pub(super) history: &'a History,
     /// The check's records from other nodes.
-    pub(super) elsewhere: &'a [FaultRecord],
+    pub(super) elsewhere: &'a [Arc<FaultRecord>],
 }
 
 impl Repeats<'_> {
     fn records(&self) -> impl Iterator<Item = &FaultRecord> {
-        let own = || self.history.records.iter().map(AsRef::as_ref);
-        own().chain(
-            self.elsewhere.iter().filter(move |it| !own().any(|own: &FaultRecord| own.name == it.name)),
-        )
+        let own = &self.history.records;
+        let others = self.elsewhere.iter().filter(|it| !own.iter().any(|own| own.name == it.name));
+        own.iter().chain(others).map(AsRef::as_ref)
     }
 
     /// Raises the fault of a part that was to be replaced, and has turned up under a new Node or without its state file.

@@ -33,7 +33,7 @@ pub(crate) struct Context<'a> {
     /// Whether the agent is ending in good order.
     pub(crate) is_stopping: bool,
     /// The records that the cluster has of this node and its parts.
-    pub(super) stored_records: &'a Arc<[FaultRecord]>,
+    pub(super) stored_records: &'a Arc<[Arc<FaultRecord>]>,
     pub(super) uploaded: &'a [CaptureLink],
     pub(super) update: &'a Update,
     pub(super) kernel_log: Option<&'a KernelRecords>,

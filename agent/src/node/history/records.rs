@@ -61,8 +61,8 @@ pub(super) struct PartQuery {
 pub(super) struct Records<'a> {
     api: &'a NodeApi,
     /// The node's own as the cluster has them, by name. `None` until they have been listed.
-    stored: Option<BTreeMap<String, FaultRecord>>,
-    of_parts: Vec<FaultRecord>,
+    stored: Option<BTreeMap<String, Arc<FaultRecord>>>,
+    of_parts: Vec<Arc<FaultRecord>>,
     queried: PartQuery,
     /// The version of each record that has been dealt with.
     written: BTreeMap<String, Arc<FaultRecord>>,
@@ -136,7 +136,7 @@ impl<'a> Records<'a> {
             .iter()
             .filter(|it| !is_written(it) && (!self.is_full() || stored.contains_key(&it.name)));
         let unwritten = unwritten.min_by_key(|it| (self.failed.as_ref() == Some(&it.name), !it.is_open()));
-        let is_dropped = |record: &&FaultRecord| {
+        let is_dropped = |record: &&Arc<FaultRecord>| {
             let of_check = || status.records.iter().filter(|it| it.check == record.check);
             record.is_expired(status.time)
                 || (of_check().count() >= FaultRecord::MAX_COUNT
@@ -200,12 +200,12 @@ impl<'a> Records<'a> {
     }
 
     /// `None` if the cluster does not have the kind. An object that is no record of a known form is left out.
-    async fn list(&self, selector: &str) -> Result<Option<Vec<FaultRecord>>, CallError> {
+    async fn list(&self, selector: &str) -> Result<Option<Vec<Arc<FaultRecord>>>, CallError> {
         let query = [("labelSelector", selector), ("limit", MAX_LISTED)];
         let parse = |object: &Value| {
             let record = FaultRecord::deserialize(object.get("spec")?).ok()?;
             (object.pointer("/metadata/name")? == &record.name && is_object_name(&record.name))
-                .then_some(record)
+                .then(|| Arc::new(record))
         };
         let list = self.api.list::<Value>(FaultRecord::PATH, &query).await?;
         Ok(list.map(|list| list.items.iter().filter_map(parse).collect()))
@@ -218,15 +218,15 @@ impl<'a> Records<'a> {
 
     async fn write(
         &mut self,
-        record: &FaultRecord,
+        ours: &Arc<FaultRecord>,
         pods: &mut HitPods,
         settings: &Settings,
     ) -> Result<(), CallError> {
-        let before = self.stored.as_ref().and_then(|stored| stored.get(&record.name));
+        let before = self.stored.as_ref().and_then(|stored| stored.get(&ours.name));
         if before.is_some_and(|before| {
-            before.last_seen == record.last_seen
-                && before.captures == record.captures
-                && before.ending == record.ending
+            before.last_seen == ours.last_seen
+                && before.captures == ours.captures
+                && before.ending == ours.ending
         }) {
             return Ok(());
         }
@@ -237,7 +237,7 @@ impl<'a> Records<'a> {
                 return Ok(());
             }
         }
-        let mut record = redacted(record.clone(), settings).await?;
+        let mut record = redacted(FaultRecord::clone(ours), settings).await?;
         for hit in &mut record.pods {
             let known = before
                 .iter()
@@ -259,6 +259,8 @@ impl<'a> Records<'a> {
             "metadata": {"name": record.name, "labels": labels},
             "spec": record,
         });
+        // Most are stored as they are, and need no second copy.
+        let record = if record == **ours { ours.clone() } else { Arc::new(record) };
         match self.api.apply(&path(&record.name), &object).await? {
             Some(_) => _ = self.stored.get_or_insert_default().insert(record.name.clone(), record),
             // The kind has been deleted, with every record.

@@ -28,6 +28,10 @@ fn history(rig: &Rig) -> String {
     format!("{count}{}", records(rig).into_iter().map(spell).collect::<String>())
 }
 
+fn from_cluster(records: Vec<FaultRecord>) -> Event {
+    Event::StoredRecords(records.into_iter().map(Into::into).collect())
+}
+
 #[test]
 fn each_fault_leaves_one_record_that_says_how_it_ended() {
     check_with(
@@ -197,7 +201,7 @@ fn a_gpu_is_known_under_another_nodes_name() {
             records(&Rig::after(&[TWICE, there].concat())).into_iter().map(moved).collect();
         stored.iter_mut().for_each(|record| record.boot_id.clone_from(&record.name));
         let mut rig = Rig::after(&[Idle(DAY), Read]);
-        rig.agent.apply(Event::StoredRecords(stored));
+        rig.agent.apply(from_cluster(stored));
         assert_eq!(rig.play(&[here, &[Read]].concat()).outcome(), outcome, "{there:?}, {here:?}");
     }
 }
@@ -208,13 +212,13 @@ fn the_clusters_records_make_up_for_a_lost_state_file() {
     for is_cluster_first in [true, false] {
         let mut rig = Rig::after(&[Read, Xid(48), Idle(60), LoseState]);
         rig.play(if is_cluster_first { &[] } else { &[Read] });
-        rig.agent.apply(Event::StoredRecords(stored.clone()));
+        rig.agent.apply(from_cluster(stored.clone()));
         let after = records(rig.play(&[Read]));
         assert!(matches!(&after[..], [one] if one.name == stored[0].name && one.is_open()), "{after:?}");
     }
     let mut rig = Rig::after(&[Reboot]);
     rig.agent.replace_agent(StateDocument::new());
-    rig.agent.apply(Event::StoredRecords(stored));
+    rig.agent.apply(from_cluster(stored));
     assert_eq!(history(&rig), "0, Xid48 stands");
     assert_eq!(history(rig.play(&[Read])), "0, Xid48 Unknown");
 }
@@ -232,7 +236,7 @@ fn a_machine_that_comes_back_with_a_new_image_was_out_of_use_meanwhile() {
         rig.agent.replace_agent(StateDocument::new());
         rig.play(&[Read]);
         rig.agent.apply(machine(returning));
-        rig.agent.apply(Event::StoredRecords(stored));
+        rig.agent.apply(from_cluster(stored));
         let record = records(&rig).remove(0);
         assert!(!record.is_open());
         assert_eq!(record.last_seen.duration_since(record.began).as_hours() / 24, days);
