@@ -10,41 +10,69 @@ use super::{
     settings::Limits,
 };
 
-/// By service, as many of the latest as its limit.
+/// Nobody restarts a service on purpose this many times as often as its limit.
+const BEYOND_PURPOSE: usize = 4;
+
+/// The latest of each service. The rule stores them until the next boot.
 #[derive(Clone, Default, Deserialize, Serialize)]
-pub(super) struct Restarts(BTreeMap<String, Vec<Timestamp>>);
+#[serde(default)]
+pub(super) struct Restarts {
+    /// Whatever their cause.
+    restarts: BTreeMap<String, Vec<Timestamp>>,
+    /// Those that followed a failure.
+    failures: BTreeMap<String, Vec<Timestamp>>,
+}
+
+/// What a service's restarts within the window amount to.
+pub(super) enum Rate {
+    /// It has had none for half the window.
+    Settled,
+    Low,
+    /// At least this many, perhaps on purpose.
+    High(usize),
+    /// At least this many, and not on purpose.
+    Failing(usize),
+}
 
 impl Restarts {
-    pub(super) fn add(&mut self, service: &Service, count: u64, limits: &Limits, now: Timestamp) {
-        if count > 0 {
-            let (times, limit) = (self.0.entry(service.name.clone()).or_default(), limit(service, limits));
-            times.extend((0..count).take(limit).map(|_| now));
-            times.drain(..times.len().saturating_sub(limit));
+    /// Adds those that came between two readings.
+    pub(super) fn add(&mut self, before: &Service, service: &Service, limits: &Limits, now: Timestamp) {
+        let limit = limit(service, limits);
+        let failures = service.restarts_after_failure.saturating_sub(before.restarts_after_failure);
+        for (by_service, count, kept) in [
+            (&mut self.restarts, service.restarts.saturating_sub(before.restarts), BEYOND_PURPOSE * limit),
+            (&mut self.failures, failures, limit),
+        ] {
+            if count > 0 {
+                let times = by_service.entry(service.name.clone()).or_default();
+                times.extend((0..count).take(kept).map(|_| now));
+                times.drain(..times.len().saturating_sub(kept));
+            }
         }
     }
 
     pub(super) fn forget(&mut self, name: &str) {
-        self.0.remove(name);
+        self.restarts.remove(name);
+        self.failures.remove(name);
     }
 
-    pub(super) fn has_settled(&self, service: &Service, limits: &Limits, now: Timestamp) -> bool {
-        self.ages(service, now).last().is_none_or(|age| age >= limits.window / 2)
-    }
-
-    /// How often, in words, if it has reached its limit and has not settled since.
-    pub(super) fn too_often(&self, service: &Service, limits: &Limits, now: Timestamp) -> Option<String> {
-        let limit = limit(service, limits);
-        let count = self.ages(service, now).filter(|&age| age < limits.window).count();
-        (count >= limit && !self.has_settled(service, limits, now))
-            .then(|| format!("{limit} times in {}", humantime::format_duration(limits.window)))
-    }
-
-    fn ages(&self, service: &Service, now: Timestamp) -> impl Iterator<Item = Duration> {
-        self.0
-            .get(&service.name)
-            .into_iter()
-            .flatten()
-            .map(move |&time| now.duration_since(time).unsigned_abs())
+    pub(super) fn rate(&self, service: &Service, limits: &Limits, now: Timestamp) -> Rate {
+        let within = |by_service: &BTreeMap<String, Vec<Timestamp>>, span: Duration| {
+            let times = by_service.get(&service.name).into_iter().flatten();
+            times.filter(|&&time| now.duration_since(time).unsigned_abs() < span).count()
+        };
+        let (limit, restarts) = (limit(service, limits), within(&self.restarts, limits.window));
+        if within(&self.restarts, limits.window / 2) == 0 {
+            Rate::Settled
+        } else if within(&self.failures, limits.window) >= limit {
+            Rate::Failing(limit)
+        } else if restarts >= BEYOND_PURPOSE * limit {
+            Rate::Failing(BEYOND_PURPOSE * limit)
+        } else if restarts >= limit {
+            Rate::High(limit)
+        } else {
+            Rate::Low
+        }
     }
 }
 

@@ -4,12 +4,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::{
     SERVICES, SPEC,
     model::{self, KUBELET, Probe, Process, Service},
-    restarts::Restarts,
+    restarts::{Rate, Restarts},
     settings::{Limits, RuntimeSettings},
 };
 use crate::{
@@ -42,14 +41,6 @@ impl Reason for Symptom {
     }
 }
 
-/// What the rule stores until the next boot.
-#[derive(Clone, Default, Deserialize, Serialize)]
-#[serde(default)]
-pub(super) struct Memory {
-    /// Those after a failure.
-    restarts: Restarts,
-}
-
 /// What is timed of a service.
 #[derive(Eq, Ord, PartialEq, PartialOrd)]
 enum Spell {
@@ -61,9 +52,7 @@ enum Spell {
 
 #[derive(Default)]
 pub(super) struct RuntimeRule {
-    memory: Memory,
-    /// Whatever their cause.
-    all_restarts: Restarts,
+    restarts: Restarts,
     /// By name: each service as last read, and whether it had done any work since the reading before.
     last: BTreeMap<String, (Service, Option<bool>)>,
     /// By name, the uptime at which each was last seen to have worked. A quiet one does not in every reading.
@@ -73,16 +62,16 @@ pub(super) struct RuntimeRule {
 
 impl FaultRule for RuntimeRule {
     type Reason = Symptom;
-    type Memory = Memory;
+    type Memory = Restarts;
 
     const SPEC: &'static Spec = &SPEC;
 
-    fn new(memory: Memory) -> Self {
-        Self { memory, ..Self::default() }
+    fn new(restarts: Restarts) -> Self {
+        Self { restarts, ..Self::default() }
     }
 
-    fn memory(&self) -> &Memory {
-        &self.memory
+    fn memory(&self) -> &Restarts {
+        &self.restarts
     }
 
     fn assess(
@@ -102,7 +91,7 @@ impl FaultRule for RuntimeRule {
             }
             let part = Part::new(service.name.clone().into(), service.name.clone());
             let mut seen = Observation::default();
-            self.judge_restarts(service, &limits, context.now.time, &mut seen);
+            let restarts_warning = self.judge_restarts(service, &limits, context.now.time, &mut seen);
             let has_fault = ledger.fault(&part.component).is_some();
             self.judge_progress(service, has_fault, &limits, context, &mut seen);
             if !has_fault && overlap::is_node_due_for_repair(&SPEC, context) {
@@ -117,22 +106,19 @@ impl FaultRule for RuntimeRule {
             if ledger.fault(&part.component).is_some() {
                 continue;
             }
-            if let Some(how_often) = self.all_restarts.too_often(service, &limits, context.now.time)
-                && self.memory.restarts.too_often(service, &limits, context.now.time).is_none()
-            {
-                let text = format!("it has restarted {how_often}, perhaps on purpose");
-                warnings.push(Warning::new(part.clone(), Symptom::Restarting.name(), text));
-            }
+            warnings.extend(
+                restarts_warning.map(|text| Warning::new(part.clone(), Symptom::Restarting.name(), text)),
+            );
             if is_stopped {
                 warnings.push(Warning::new(part, "NotRunning", "it is not running"));
             }
         }
+        end_faults_of_removed(ledger, &limits, context);
         Assessment { warnings, ..conclude(reading).into() }
     }
 
     fn acknowledged(&mut self, component: &Component) {
-        self.memory.restarts.forget(&component.to_string());
-        self.all_restarts.forget(&component.to_string());
+        self.restarts.forget(&component.to_string());
     }
 
     /// It takes two readings to see a service work.
@@ -148,9 +134,7 @@ impl RuntimeRule {
         let is_setup =
             TICK.saturating_mul(service.start_ticks.try_into().unwrap_or(u32::MAX)) < limits.window / 4;
         if let Some(before) = before.as_ref().filter(|_| !is_setup) {
-            let failures = service.restarts_after_failure.saturating_sub(before.restarts_after_failure);
-            self.memory.restarts.add(service, failures, limits, now);
-            self.all_restarts.add(service, service.restarts.saturating_sub(before.restarts), limits, now);
+            self.restarts.add(before, service, limits, now);
         }
         let work = |process: Process| (process.start_ticks, process.cpu_ticks);
         let has_worked =
@@ -158,20 +142,27 @@ impl RuntimeRule {
         self.last.insert(service.name.clone(), (service.clone(), has_worked));
     }
 
+    /// Returns the text of a warning, if there is one.
     fn judge_restarts(
         &self,
         service: &Service,
         limits: &Limits,
         now: Timestamp,
         seen: &mut Observation<Symptom>,
-    ) {
-        if let Some(how_often) = self.memory.restarts.too_often(service, limits, now) {
-            let text = format!("it has restarted {how_often}, so read its journal");
-            seen.present.push(Cause::new(Symptom::Restarting, Action::Inspect, text));
+    ) -> Option<String> {
+        let text = |count: usize| {
+            format!("it has restarted {count} times in {}", humantime::format_duration(limits.window))
+        };
+        match self.restarts.rate(service, limits, now) {
+            Rate::Failing(count) => {
+                let text = format!("{}, so read its journal", text(count));
+                seen.present.push(Cause::new(Symptom::Restarting, Action::Inspect, text));
+            }
+            Rate::High(count) => return Some(format!("{}, perhaps on purpose", text(count))),
+            Rate::Settled if service.process.is_some() => seen.absent.push(Symptom::Restarting),
+            Rate::Settled | Rate::Low => {}
         }
-        if self.memory.restarts.has_settled(service, limits, now) && service.process.is_some() {
-            seen.absent.push(Symptom::Restarting);
-        }
+        None
     }
 
     fn judge_progress(
@@ -231,6 +222,23 @@ impl RuntimeRule {
         if lasts(Spell::Working, works && has_fault) || (works && !has_fault) {
             seen.absent.push(Symptom::Hung);
         }
+    }
+}
+
+/// A service that has not come back after a reboot has been removed, since the agent's own pod runs without it.
+fn end_faults_of_removed(ledger: &mut Ledger<Symptom>, limits: &Limits, context: &Context<'_>) {
+    let reading = context.sources.get(SERVICES);
+    if matches!(reading.health(), Health::Pending | Health::Failed(_))
+        || context.sources.read_at(SERVICES) < limits.window / 2
+    {
+        return;
+    }
+    let is_seen = |component: &Component| reading.items().iter().any(|it| it.name == component.to_string());
+    let of_earlier_boots = ledger.faults().iter().filter(|fault| ledger.is_of_earlier_boot(fault));
+    let removed: Vec<Component> =
+        of_earlier_boots.map(|fault| fault.component.clone()).filter(|it| !is_seen(it)).collect();
+    for component in removed {
+        ledger.heal(&component, &Observation { works: true, ..Observation::default() });
     }
 }
 

@@ -233,7 +233,35 @@ fn a_service_that_ends_between_two_readings_is_counted() {
     assert_eq!(node.wait(10), [RESTARTING]);
     assert_eq!(node.wait(3600), [RESTARTING], "it has not run since");
     node.spawn("kubelet");
-    assert_eq!(node.wait(610), NONE);
+    assert_eq!(node.wait(590), [RESTARTING], "it has only just come back");
+    assert_eq!(node.wait(20), NONE);
+}
+
+#[test]
+fn a_service_that_systemd_restarts_at_once_is_a_fault_at_a_higher_rate() {
+    let mut node = Node::new();
+    for restarts in 1..=20 {
+        node.restart(&["kubelet"], 0.1);
+        let expected = [(restarts >= 20, RESTARTING), (restarts >= 5, RESTARTED)].into_iter().find(|it| it.0);
+        assert_eq!(node.wait(20), Vec::from_iter(expected.map(|it| it.1)), "after {restarts}");
+    }
+    node.replace_agent();
+    assert_eq!(node.wait(500), [RESTARTING]);
+    assert_eq!(node.wait(100), NONE);
+}
+
+#[test]
+fn the_fault_of_a_service_that_was_removed_ends_after_a_reboot() {
+    let mut node = Node::new();
+    node.set("containerd", 'D', false);
+    assert_eq!(node.wait(200), [HUNG]);
+    node.kill("containerd");
+    node.replace_agent();
+    assert_eq!(node.wait(3600), [HUNG], "it may only be down");
+    node.agent.reboot();
+    node.replace_agent();
+    assert_eq!(node.wait(500), [HUNG], "it may yet start");
+    assert_eq!(node.wait(110), NONE);
 }
 
 #[test]
